@@ -1,0 +1,1 @@
+//! Brings Proxmox VE guests from what is observed to what is wanted.

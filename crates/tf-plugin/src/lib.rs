@@ -1,0 +1,1 @@
+//! The provider side of Terraform's plugin protocol 6.
