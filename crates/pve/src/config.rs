@@ -22,6 +22,7 @@ pub struct Config {
     /// An `http`, `https` or `socks5` URL. Without one, `HTTPS_PROXY` and `NO_PROXY` apply.
     pub proxy: Option<Secret>,
     pub log: Option<Log>,
+    pub ssh: crate::ssh::Config,
 }
 
 impl Config {
@@ -33,6 +34,7 @@ impl Config {
             headers: Vec::new(),
             proxy: None,
             log: None,
+            ssh: Default::default(),
         }
     }
 }

@@ -14,11 +14,13 @@ mod request;
 mod secret;
 mod shared;
 mod size;
+pub mod ssh;
 mod task;
 mod tls;
 pub mod transport;
 mod upload;
 mod wait;
+mod web;
 
 pub use client::{Client, Version};
 pub use config::{Config, Endpoint, Log};
@@ -38,6 +40,7 @@ pub use tls::{Authority, Fingerprint, MinTls, Tls};
 pub use tokio_util::sync::CancellationToken;
 pub use upload::{Content, stored_name};
 pub use wait::{Wait, Waiter};
+pub use web::{Stamp, WebFile};
 
 /// Locks state that stays consistent even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -34,6 +34,8 @@ pub(crate) struct Inner {
     pub session: tokio::sync::Mutex<Session>,
     pub limits: Limits,
     pub tasks: Tasks,
+    pub shells: Shared<String, crate::ssh::Connection>,
+    pub warnings: Mutex<Vec<String>>,
     transport: Arc<dyn Transport>,
     headers: HeaderMap,
     /// The index of the endpoint in use.
@@ -75,6 +77,8 @@ impl Client {
             session: Default::default(),
             limits: Limits::default(),
             tasks: Tasks::default(),
+            shells: Shared::default(),
+            warnings: Mutex::default(),
             endpoint: AtomicUsize::new(0),
             clock: Mutex::new((jiff::Timestamp::now().as_second(), Instant::now())),
             lists: Shared::default(),
@@ -126,6 +130,12 @@ impl Client {
     /// Whether root-only settings are allowed, which they are for no token.
     pub fn is_root(&self) -> bool {
         self.identity() == "root@pam"
+    }
+
+    /// What the user should hear of though nothing failed, such as a new SSH host key.
+    /// Each warning is returned once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.inner.warnings))
     }
 
     /// Returns the reply's `data`. A read is repeated after a passing fault.
