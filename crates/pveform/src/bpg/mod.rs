@@ -1,0 +1,10 @@
+//! The types of bpg/proxmox, and those that only pveform has.
+
+use crate::plugin::Registration;
+
+/// Each family's list of types.
+const FAMILIES: &[fn() -> Vec<Registration>] = &[];
+
+pub fn types() -> Vec<Registration> {
+    FAMILIES.iter().flat_map(|types| types()).collect()
+}

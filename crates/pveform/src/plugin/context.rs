@@ -1,0 +1,146 @@
+//! What a handler can reach: the request, its own definition, and what the whole run shares.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use pve::transport::Transport;
+use pve::{Client, Version};
+use tf_plugin::{Call, Diagnostic, Result, Value};
+
+use super::Registration;
+use crate::provider::Settings;
+use crate::table::Definition;
+
+/// Derefs to the [`Call`], for `cx.warn(..)`, `cx.report(..)`, `cx.progress(..)` and `cx.cancel()`.
+#[derive(Clone)]
+pub struct Context {
+    pub(super) call: Call,
+    pub(super) run: Option<Arc<Run>>,
+    pub(super) registration: &'static Registration,
+}
+
+/// One configured provider, which lives for one plan or one apply.
+pub(super) struct Run {
+    settings: Settings,
+    transport: Option<Arc<dyn Transport>>,
+    client: OnceLock<pve::Result<Client>>,
+    shared: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+}
+
+impl Run {
+    pub fn new(settings: Settings, transport: Option<Arc<dyn Transport>>) -> Self {
+        Self {
+            settings,
+            transport,
+            client: OnceLock::new(),
+            shared: Mutex::default(),
+        }
+    }
+}
+
+impl Context {
+    /// False while planning with a provider block whose values are not known yet. Only plan hooks need to ask.
+    pub fn is_configured(&self) -> bool {
+        self.run.is_some()
+    }
+
+    /// The run's client, which heeds Ctrl-C. It connects with its first request.
+    pub fn client(&self) -> Result<Client> {
+        let run = self.run()?;
+        let client = run.client.get_or_init(|| match run.transport.clone() {
+            Some(transport) => Client::with_transport(run.settings.client.clone(), transport),
+            None => Client::new(run.settings.client.clone()),
+        });
+        Ok(client.clone()?.with_cancel(self.cancel().clone()))
+    }
+
+    pub fn settings(&self) -> Result<&Settings> {
+        Ok(&self.run()?.settings)
+    }
+
+    /// The one `T` that all resources of this run share.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Result<Arc<T>> {
+        let mut shared = self
+            .run()?
+            .shared
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let entry = shared
+            .entry(TypeId::of::<T>())
+            .or_insert_with(|| Arc::new(T::default()));
+        Ok(entry
+            .clone()
+            .downcast()
+            .expect("entries are keyed by their type"))
+    }
+
+    pub fn definition(&self) -> &'static Definition {
+        self.registration.definition()
+    }
+
+    /// The type's current name, even if the user wrote its old one.
+    pub fn type_name(&self) -> &'static str {
+        self.registration.name
+    }
+
+    /// Refuses `feature` by name unless the connected Proxmox VE is at least `needed`.
+    pub async fn require(&self, needed: Version, feature: &str) -> Result<()> {
+        let found = self.client()?.version().await?;
+        if found >= needed {
+            return Ok(());
+        }
+        Err(Diagnostic::error(
+            format!("{feature} needs Proxmox VE {}.{}", needed.0, needed.1),
+            format!(
+                "The cluster runs {}.{}. Upgrade it, or remove {feature} from the configuration.",
+                found.0, found.1
+            ),
+        ))
+    }
+
+    /// Refuses each field that `object` uses and whose `since` the connected Proxmox VE does not meet.
+    pub async fn require_fields(&self, object: &Value) -> Result<()> {
+        let mut pending = vec![(&self.definition().table, object)];
+        while let Some((table, object)) = pending.pop() {
+            for field in table.fields() {
+                let value = &object[&*field.name];
+                if !value.is_set() || *value == field.default {
+                    continue;
+                }
+                if let Some(needed) = field.api.since.filter(|_| !value.is_zero()) {
+                    self.require(needed, &field.name).await?;
+                }
+                if let Some(inner) = field.shape.table() {
+                    pending.extend(
+                        field
+                            .shape
+                            .leaves(value)
+                            .into_iter()
+                            .map(|object| (inner, object)),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&self) -> Result<&Run> {
+        self.run.as_deref().ok_or_else(|| {
+            Diagnostic::error(
+                format!("{} needs a provider block that is known", self.type_name()),
+                "The provider block uses values that are known only after apply. Create what it depends on first, \
+                 with -target, or add depends_on to put this off until then.",
+            )
+        })
+    }
+}
+
+impl Deref for Context {
+    type Target = Call;
+
+    fn deref(&self) -> &Call {
+        &self.call
+    }
+}
