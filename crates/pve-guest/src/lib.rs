@@ -1,1 +1,35 @@
 //! Brings Proxmox VE guests from what is observed to what is wanted.
+//!
+//! A [`Spec`] says what is wanted and an [`Observed`] what is there. [`plan`] finds the steps between the two, and
+//! [`Guests`] reads guests and carries steps out.
+//!
+//! Invariant: no knowledge of Terraform, or of either dialect.
+
+mod addresses;
+mod converge;
+mod create;
+mod destroy;
+mod guests;
+mod ids;
+mod inventory;
+pub mod keys;
+mod migrate;
+mod observed;
+mod plan;
+mod power;
+mod problem;
+mod read;
+mod spec;
+mod steps;
+
+pub use addresses::{AddressWait, Addresses, Answer, Interface};
+pub use create::{CloneSource, Origin, Unborn};
+pub use destroy::Disposal;
+pub use guests::{Guests, Ledger, Timeouts};
+pub use inventory::{Member, Summary};
+pub use observed::{Drive, Kind, Observed, Place};
+pub use plan::{Edit, Plan, Step, plan};
+pub use problem::Problem;
+pub use spec::{
+    CloudInitDrive, Content, Extent, Power, Properties, Restart, Setting, Spec, Volume, Want,
+};
