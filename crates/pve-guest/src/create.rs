@@ -195,7 +195,10 @@ impl Guests {
         let (mut in_doubt, mut losses, mut failures) = (false, 0, 0);
         loop {
             let error = match self.send(birth, place.id, limit).await {
-                Ok(finished) => return Ok(self.note(place, finished)),
+                Ok(finished) => {
+                    self.note(place, finished);
+                    return Ok(());
+                }
                 Err(error) => error,
             };
             let lost = error.is(pve::Kind::OutcomeUnknown);
