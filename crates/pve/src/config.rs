@@ -8,8 +8,8 @@ use reqwest::Url;
 use crate::{Error, Login, Result, Secret, Tls};
 
 /// Receives one line for each request: its method, path, parameter names, outcome and duration.
-/// No value, header or body reaches it.
-pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
+/// No value, header or body reaches it. The flag says whether the request failed.
+pub type Log = Arc<dyn Fn(&str, bool) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Config {

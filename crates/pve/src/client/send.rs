@@ -176,12 +176,13 @@ impl Client {
                 Ok(reply) => reply.status().as_u16().to_string(),
                 Err(error) => format!("{:?}", error.kind()),
             };
-            log(&format!(
+            let line = format!(
                 "{} {:?}: {outcome} in {} ms",
                 call.name(),
                 call.params,
                 started.elapsed().as_millis()
-            ));
+            );
+log(&line, outcome != "200");
         }
         reply
             .and_then(|reply| self.read(&reply))
