@@ -14,6 +14,7 @@ use crate::guests::Guests;
 use crate::locks::Locks;
 use crate::nodes::Node;
 use crate::schema::Schema;
+use crate::settings::Settings;
 use crate::storage::Storages;
 use crate::tasks::Tasks;
 use crate::timing::{Clock, Timing, pause};
@@ -70,6 +71,7 @@ pub struct State {
     pub storage: Storages,
     /// `datacenter.cfg`, each value as it was written.
     pub datacenter: BTreeMap<String, String>,
+    pub settings: Settings,
     pub guests: Guests,
     pub tasks: Tasks,
     pub locks: Locks,
@@ -92,6 +94,7 @@ impl State {
             storage: Storages::new(clock, &nodes),
             nodes,
             datacenter: [("keyboard".into(), "en-us".into())].into(),
+            settings: Settings::default(),
             guests: Guests::default(),
             tasks: Tasks::default(),
             locks: Locks::default(),
@@ -113,7 +116,10 @@ impl State {
     }
 
     /// Removes what other areas keep about a destroyed guest. `purge` also takes it out of backup jobs.
-    pub fn forget_guest(&mut self, vmid: u32, _purge: bool) {
+    pub fn forget_guest(&mut self, vmid: u32, purge: bool) {
+        if purge {
+            self.settings.backup_jobs.purge(vmid);
+        }
         self.access.remove_guest(vmid);
     }
 

@@ -23,6 +23,8 @@ mod props;
 mod registry;
 mod resources;
 mod schema;
+mod sections;
+mod settings;
 mod storage;
 mod tasks;
 mod timing;
@@ -34,6 +36,7 @@ pub use error::Error;
 pub use faults::{Fault, LoggedRequest, On, ReplyLost};
 #[allow(unused_imports)]
 pub use guests::public::*;
+pub use http::Listener;
 pub use storage::{Blob, Download, Volume};
 pub use timing::Timing;
 
@@ -47,6 +50,7 @@ fn register(registry: &mut registry::Registry) {
     nodes::register(registry);
     network::register(registry);
     resources::register(registry);
+    settings::register(registry);
     storage::register(registry);
     tasks::register(registry);
     guests::register(registry);

@@ -3,10 +3,14 @@
 mod login;
 mod pools;
 mod privileges;
+mod realms;
+mod roles;
+mod users;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use login::Credentials;
+pub use privileges::normalize_path;
 
 use crate::call::ROOT;
 use crate::cluster::Release;
@@ -15,6 +19,9 @@ use crate::registry::Registry;
 pub fn register(registry: &mut Registry) {
     login::register(registry);
     pools::register(registry);
+    realms::register(registry);
+    roles::register(registry);
+    users::register(registry);
 }
 
 pub struct Access {
@@ -25,6 +32,7 @@ pub struct Access {
     /// Whether each grant propagates.
     pub acl: BTreeMap<Grant, bool>,
     pub pools: BTreeMap<String, Pool>,
+    realms: BTreeMap<String, realms::Realm>,
     /// Signs tickets.
     key: [u8; 32],
 }
@@ -96,6 +104,7 @@ impl Access {
             roles: privileges::built_in_roles(pve),
             acl: BTreeMap::new(),
             pools: BTreeMap::new(),
+            realms: realms::built_in(),
             key: std::array::from_fn(|_| fastrand::u8(..)),
         }
     }

@@ -338,6 +338,7 @@ impl Access {
                 demand(self.user(userid).is_ok() && call.user == userid)
             }
             "userid-param" => {
+                crate::schema::check_format("pve-userid", userid, "")?;
                 let realm = userid.rsplit('@').next().unwrap_or_default();
                 self.check(&call.user, &format!("/access/realm/{realm}"), &[word(1)])
             }

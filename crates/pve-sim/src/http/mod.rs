@@ -1,5 +1,6 @@
 //! What pveproxy does with one HTTP request, apart from the connection that carries it.
 
+mod listen;
 mod multipart;
 mod reply;
 mod request;
@@ -18,6 +19,7 @@ use crate::error::Error;
 use crate::faults::{Fault, LoggedRequest, ReplyLost};
 use crate::timing::pause;
 use crate::util::text;
+pub use listen::Listener;
 use reply::Reply;
 
 pub type Body = BoxStream<'static, Result<Bytes, ReplyLost>>;

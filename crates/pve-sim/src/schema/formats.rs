@@ -54,6 +54,7 @@ pub fn register(registry: &mut Registry) {
             is_match(r"(?i)^[a-f0-9][02468ace](?::[a-f0-9]{2}){0,2}:?$", prefix),
             "unicast MAC address prefix",
         )
+        .map_err(|_| Error::new("value is not a valid unicast MAC address prefix"))
     });
     registry.format("disk-size", |size| {
         valid(parse_size(size).is_some(), &format!("disk size: {size}"))

@@ -1,7 +1,10 @@
 //! Storages and the volumes on them.
 
 mod blob;
+mod content;
+mod definitions;
 mod names;
+mod transfers;
 mod volumes;
 
 use std::collections::BTreeMap;
@@ -22,6 +25,9 @@ pub const CAPACITY: u64 = 500 << 30;
 
 pub fn register(registry: &mut Registry) {
     names::register(registry);
+    definitions::register(registry);
+    content::register(registry);
+    transfers::register(registry);
 }
 
 pub struct Storages {
