@@ -44,6 +44,11 @@ impl Config {
 pub struct Endpoint(Url);
 
 impl Endpoint {
+    /// Whether requests would cross a network unencrypted.
+    pub fn is_exposed(&self) -> bool {
+        self.0.scheme() == "http" && !crate::transport::is_local(&self.0)
+    }
+
     pub(crate) fn url_of(&self, encoded_path: &str) -> String {
         format!("{self}/api2/json{encoded_path}")
     }

@@ -136,12 +136,15 @@ pub(crate) fn http_client(tls: &Tls, urls: &[&Url]) -> Result<reqwest::ClientBui
         .user_agent(concat!("pveform/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_LIMIT);
     // A tunnel on this machine is out of reach for a proxy that the environment names.
-    let is_local = |url: &&Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-    Ok(if urls.iter().all(is_local) {
+    Ok(if urls.iter().all(|url| is_local(url)) {
         builder.no_proxy()
     } else {
         builder
     })
+}
+
+pub(crate) fn is_local(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }
 
 pub(crate) fn network_error(server: &str, error: reqwest::Error) -> Error {

@@ -182,7 +182,7 @@ impl Client {
                 call.params,
                 started.elapsed().as_millis()
             );
-log(&line, outcome != "200");
+            log(&line, outcome != "200");
         }
         reply
             .and_then(|reply| self.read(&reply))
