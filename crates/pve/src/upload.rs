@@ -90,6 +90,11 @@ impl Client {
         volume: &VolumeId,
         content: &Content,
     ) -> Result<Finished> {
+        self.upload_verified(node, volume, content, Params::new()).await
+    }
+
+    /// The same, with the parameters `checksum` and `checksum-algorithm` for the node to verify.
+    pub async fn upload_verified(&self, node: &str, volume: &VolumeId, content: &Content, checksum: Params) -> Result<Finished> {
         let name = volume
             .name
             .split_once('/')
@@ -98,7 +103,7 @@ impl Client {
             Error::invalid(format!("Cannot upload {volume}: a file's name can hold only ASCII letters, digits, '.', '-' and '_'."))
         })?;
         let path = path!("/nodes/{}/storage/{}/upload", node, volume.storage);
-        let mut call = Call::new(Method::POST, path.clone(), Params::new());
+        let mut call = Call::new(Method::POST, path.clone(), checksum);
         call.form = Some(Form::new(
             kind,
             name,

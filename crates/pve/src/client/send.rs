@@ -197,10 +197,15 @@ impl Client {
     ) -> Result<Request<Body>> {
         let mut url = endpoint.url_of(&call.path.encode()?);
         let params = call.params.encode();
+        // Proxmox refuses a GET or DELETE that has a body.
+        let in_body = call.form.is_none() && matches!(call.method, Method::POST | Method::PUT);
+        if !in_body && !params.is_empty() {
+            url = format!("{url}?{params}");
+        }
         let mut request = Request::builder().method(&call.method);
         let (content_type, length, body) = match &call.form {
             Some(form) => (Some(form.content_type()), form.length(), form.body()),
-            None if matches!(call.method, Method::POST | Method::PUT) => {
+            None if in_body => {
                 let content_type = "application/x-www-form-urlencoded".to_owned();
                 (
                     Some(content_type),
@@ -208,13 +213,7 @@ impl Client {
                     Body::Whole(params.into()),
                 )
             }
-            // Proxmox refuses a GET or DELETE that has a body.
-            None => {
-                if !params.is_empty() {
-                    url = format!("{url}?{params}");
-                }
-                (None, 0, Body::Whole(Bytes::new()))
-            }
+            None => (None, 0, Body::Whole(Bytes::new())),
         };
         if let Some(content_type) = content_type {
             request = request

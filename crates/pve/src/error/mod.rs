@@ -39,6 +39,9 @@ pub enum Kind {
     BadParameter,
     /// This version of Proxmox has no such call.
     Unsupported,
+    /// The volume exists, and is too empty to be described.
+    EmptyVolume,
+    ChecksumMismatch,
     NoQuorum,
     AgentSilent,
     AgentNotConfigured,
