@@ -11,6 +11,7 @@ mod access;
 mod call;
 mod cluster;
 mod controls;
+mod differences;
 mod dispatch;
 mod faults;
 mod guests;

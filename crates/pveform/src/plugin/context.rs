@@ -144,3 +144,17 @@ impl Deref for Context {
         &self.call
     }
 }
+
+/// However a request ends, it carries the client's warnings, such as a new SSH host key, to the user.
+impl Drop for Context {
+    fn drop(&mut self) {
+        let client = self
+            .run
+            .as_ref()
+            .and_then(|run| run.client.get()?.as_ref().ok());
+        for warning in client.into_iter().flat_map(Client::take_warnings) {
+            let (summary, detail) = warning.split_once('\n').unwrap_or((&warning, ""));
+            self.warn(summary, detail);
+        }
+    }
+}

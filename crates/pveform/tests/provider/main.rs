@@ -1,0 +1,6 @@
+//! The provider on the simulator. One binary, with a module for each area, keeps link time down.
+
+#[macro_use]
+pub mod harness;
+
+mod schema;
