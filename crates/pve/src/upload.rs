@@ -90,11 +90,18 @@ impl Client {
         volume: &VolumeId,
         content: &Content,
     ) -> Result<Finished> {
-        self.upload_verified(node, volume, content, Params::new()).await
+        self.upload_verified(node, volume, content, Params::new())
+            .await
     }
 
     /// The same, with the parameters `checksum` and `checksum-algorithm` for the node to verify.
-    pub async fn upload_verified(&self, node: &str, volume: &VolumeId, content: &Content, checksum: Params) -> Result<Finished> {
+    pub async fn upload_verified(
+        &self,
+        node: &str,
+        volume: &VolumeId,
+        content: &Content,
+        checksum: Params,
+    ) -> Result<Finished> {
         let name = volume
             .name
             .split_once('/')

@@ -58,30 +58,72 @@ impl Handler for Download {
     }
 
     fn validate(&self, _: &Call, config: &Value) -> Result<()> {
-        if config["decompression_algorithm"].is_set() && config["content_type"].as_str().is_some_and(|kind| kind != "iso") {
+        if config["decompression_algorithm"].is_set()
+            && config["content_type"]
+                .as_str()
+                .is_some_and(|kind| kind != "iso")
+        {
             let detail = "Set content_type = \"iso\" with a file_name that ends in .img, or use an uncompressed image.";
-            return Err(Diagnostic::error("Proxmox decompresses only iso content", detail).at("decompression_algorithm"));
+            return Err(
+                Diagnostic::error("Proxmox decompresses only iso content", detail)
+                    .at("decompression_algorithm"),
+            );
         }
-        config["file_name"].as_str().map_or(Ok(()), |name| self.target(config, name).map(drop))
+        config["file_name"]
+            .as_str()
+            .map_or(Ok(()), |name| self.target(config, name).map(drop))
     }
 }
 
 fn url_fields(name: Field) -> Vec<Field> {
     vec![
-        string("url").required().replace().normalize(|url| url.trim().into()).pattern("https?://.+", "an http or https URL").doc("Where the node fetches the file."),
-        string("content_type").required().replace().one_of(["iso", "import", "vztmpl"]).doc("`iso` for installers, `import` for disk images, `vztmpl` for container templates."),
+        string("url")
+            .required()
+            .replace()
+            .normalize(|url| url.trim().into())
+            .pattern("https?://.+", "an http or https URL")
+            .doc("Where the node fetches the file."),
+        string("content_type")
+            .required()
+            .replace()
+            .one_of(["iso", "import", "vztmpl"])
+            .doc(
+                "`iso` for installers, `import` for disk images, `vztmpl` for container templates.",
+            ),
         name.doc("Name on the storage: by default the one that the server gives."),
-        string("checksum").replace().normalize(|sum| sum.trim().to_ascii_lowercase()).requires("checksum_algorithm").doc("Checksum that the download must have, before any decompression."),
-        string("checksum_algorithm").replace().one_of(["md5", "sha1", "sha224", "sha256", "sha384", "sha512"]).requires("checksum").doc("Algorithm of `checksum`."),
-        string("decompression_algorithm").replace().one_of(["gz", "lzo", "zst", "bz2"]).doc("Decompresses an `iso` download with this algorithm."),
-        flag("verify").default(true).doc("Whether the node checks the server's certificate."),
+        string("checksum")
+            .replace()
+            .normalize(|sum| sum.trim().to_ascii_lowercase())
+            .requires("checksum_algorithm")
+            .doc("Checksum that the download must have, before any decompression."),
+        string("checksum_algorithm")
+            .replace()
+            .one_of(["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])
+            .requires("checksum")
+            .doc("Algorithm of `checksum`."),
+        string("decompression_algorithm")
+            .replace()
+            .one_of(["gz", "lzo", "zst", "bz2"])
+            .doc("Decompresses an `iso` download with this algorithm."),
+        flag("verify")
+            .default(true)
+            .doc("Whether the node checks the server's certificate."),
     ]
 }
 
 fn oci_fields(name: Field) -> Vec<Field> {
     vec![
-        string("reference").required().replace().pattern(r"\S+:\w[\w.-]{0,127}", "an image with its tag, such as docker.io/library/nginx:1.27").doc("Image to pull, with its tag."),
-        name.pattern(r".+\.tar", "a name that ends in .tar").doc("Name on the storage: by default the image's name and tag, as in `nginx_1.27.tar`."),
+        string("reference")
+            .required()
+            .replace()
+            .pattern(
+                r"\S+:\w[\w.-]{0,127}",
+                "an image with its tag, such as docker.io/library/nginx:1.27",
+            )
+            .doc("Image to pull, with its tag."),
+        name.pattern(r".+\.tar", "a name that ends in .tar").doc(
+            "Name on the storage: by default the image's name and tag, as in `nginx_1.27.tar`.",
+        ),
     ]
 }
 
@@ -90,23 +132,39 @@ impl Resource for Download {
     async fn plan(&self, cx: &Context, plan: &mut Plan) -> Result<()> {
         if plan.prior.is_null() {
             // Another origin is another image, so what is built from it is planned anew, as bpg has it.
-            let named = ["file_name", "datastore_id"].iter().all(|name| plan.planned[*name].is_set());
-            if named && !plan.planned["content_type"].is_unknown() && !plan.private.get(NEW_ORIGIN).is_true() {
+            let named = ["file_name", "datastore_id"]
+                .iter()
+                .all(|name| plan.planned[*name].is_set());
+            if named
+                && !plan.planned["content_type"].is_unknown()
+                && !plan.private.get(NEW_ORIGIN).is_true()
+            {
                 let planned = cx.definition().table.canonical(plan.planned.clone());
-                plan.planned.set("id", self.target(&planned, planned["file_name"].text())?.volume.to_string());
+                plan.planned.set(
+                    "id",
+                    self.target(&planned, planned["file_name"].text())?
+                        .volume
+                        .to_string(),
+                );
             }
             return Ok(());
         }
         // Proxmox does not record where a file came from, so an imported one adopts what is written.
         if plan.prior[self.origin()].is_null() {
             let place = ["node_name", "datastore_id", "content_type", "file_name"];
-            plan.replace.retain(|path| place.contains(&&*path.to_string()));
+            plan.replace
+                .retain(|path| place.contains(&&*path.to_string()));
             return Ok(());
         }
-        if cx.definition().differs(self.origin(), &plan.prior, &plan.planned) {
+        if cx
+            .definition()
+            .differs(self.origin(), &plan.prior, &plan.planned)
+        {
             plan.private.set(NEW_ORIGIN, true);
         }
-        if let Some(reason) = staleness(&plan.prior, &plan.planned, &plan.private).filter(|_| plan.replace.is_empty()) {
+        if let Some(reason) =
+            staleness(&plan.prior, &plan.planned, &plan.private).filter(|_| plan.replace.is_empty())
+        {
             plan.planned.set("size", Value::Unknown);
             cx.warn(
                 format!("{} will be downloaded again", plan.prior["id"]),
@@ -120,7 +178,12 @@ impl Resource for Download {
         self.download(cx, change).await
     }
 
-    async fn read(&self, cx: &Context, state: &Value, private: &mut Private) -> Result<Option<Value>> {
+    async fn read(
+        &self,
+        cx: &Context,
+        state: &Value,
+        private: &mut Private,
+    ) -> Result<Option<Value>> {
         let client = cx.client()?;
         let file = Stored::from_id(&state["node_name"], &state["id"])?;
         let size = match file.look(&client).await? {
@@ -137,7 +200,10 @@ impl Resource for Download {
                 Ok(metadata) => note_upstream(private, state, metadata["size"].uint().into()),
                 Err(error) => cx.warn(
                     format!("Could not check the URL of {} for changes", file.volume),
-                    format!("{}\n\nThe file is kept. Set overwrite = false to stop checking.", error.message()),
+                    format!(
+                        "{}\n\nThe file is kept. Set overwrite = false to stop checking.",
+                        error.message()
+                    ),
                 ),
             }
         }
@@ -152,12 +218,17 @@ impl Resource for Download {
     }
 
     async fn delete(&self, cx: &Context, state: &Value, _: &Private) -> Result<()> {
-        Ok(Stored::from_id(&state["node_name"], &state["id"])?.remove(&cx.client()?).await?)
+        Ok(Stored::from_id(&state["node_name"], &state["id"])?
+            .remove(&cx.client()?)
+            .await?)
     }
 
     async fn import(&self, _: &Context, id: &str, _: &mut Private) -> Result<Value> {
         let file = Stored::from_import_id(id)?;
-        Ok(file.attributes().with("content_type", (*self == Self::Url).then(|| file.content_type())))
+        Ok(file.attributes().with(
+            "content_type",
+            (*self == Self::Url).then(|| file.content_type()),
+        ))
     }
 }
 
@@ -171,19 +242,32 @@ impl Download {
 
     fn target(self, object: &Value, name: &str) -> Result<Stored> {
         let content_type = object["content_type"].as_str().unwrap_or("vztmpl");
-        Stored::new(object["node_name"].text(), object["datastore_id"].text(), content_type, name).map_err(|error| error.at("file_name"))
+        Stored::new(
+            object["node_name"].text(),
+            object["datastore_id"].text(),
+            content_type,
+            name,
+        )
+        .map_err(|error| error.at("file_name"))
     }
 
     async fn download(self, cx: &Context, change: &mut Change) -> Result<()> {
         let planned = &change.planned;
-        let client = cx.client()?.with_timeout(Duration::from_secs(planned["upload_timeout"].as_int().unwrap_or(600)));
+        let client = cx.client()?.with_timeout(Duration::from_secs(
+            planned["upload_timeout"].as_int().unwrap_or(600),
+        ));
         // Some servers refuse the HEAD that this takes, so its failure counts only before a deletion.
         let upstream = match self {
             Self::Url => metadata(&client, planned).await,
-            Self::Oci => cx.require(Version(9, 0, 17), "Pulling an OCI image").await.map(|()| Ok(Json::Null))?,
+            Self::Oci => cx
+                .require(Version(9, 0, 17), "Pulling an OCI image")
+                .await
+                .map(|()| Ok(Json::Null))?,
         };
         let known = upstream.clone().unwrap_or_default();
-        let name = planned["file_name"].as_str().map_or_else(|| self.usual_name(planned, &known), Into::into);
+        let name = planned["file_name"]
+            .as_str()
+            .map_or_else(|| self.usual_name(planned, &known), Into::into);
         let file = self.target(planned, &name)?;
         let pull = self.pull(&file, planned);
 
@@ -191,7 +275,9 @@ impl Download {
         let may_delete = change.prior.is_set() || planned["overwrite_unmanaged"].is_true();
         // Onto an existing file, a download succeeds only if its checksum shows the same content.
         let mut outcome = pull.run(cx, &client).await;
-        if outcome.as_ref().is_err_and(|error| error.is(Kind::AlreadyExists) || is_there && error.is(Kind::ChecksumMismatch)) {
+        if outcome.as_ref().is_err_and(|error| {
+            error.is(Kind::AlreadyExists) || is_there && error.is(Kind::ChecksumMismatch)
+        }) {
             if !may_delete {
                 return Err(file.taken("Set overwrite_unmanaged = true to replace it"));
             }
@@ -211,11 +297,19 @@ impl Download {
 
     fn usual_name(self, planned: &Value, metadata: &Json) -> String {
         let name = match self {
-            Self::Url => metadata["filename"].text().unwrap_or_else(|| base_name(planned["url"].text())),
+            Self::Url => metadata["filename"]
+                .text()
+                .unwrap_or_else(|| base_name(planned["url"].text())),
             Self::Oci => format!("{}.tar", planned["reference"]),
         };
-        let suffix = planned["decompression_algorithm"].as_str().map(|algorithm| format!(".{algorithm}"));
-        pve::stored_name(suffix.and_then(|suffix| name.strip_suffix(&suffix)).unwrap_or(&name))
+        let suffix = planned["decompression_algorithm"]
+            .as_str()
+            .map(|algorithm| format!(".{algorithm}"));
+        pve::stored_name(
+            suffix
+                .and_then(|suffix| name.strip_suffix(&suffix))
+                .unwrap_or(&name),
+        )
     }
 
     fn pull<'a>(self, file: &'a Stored, planned: &Value) -> Pull<'a> {
@@ -227,33 +321,62 @@ impl Download {
                     .with_some("checksum", planned["checksum"].as_str())
                     .with_some("checksum-algorithm", planned["checksum_algorithm"].as_str())
                     .with_some("compression", planned["decompression_algorithm"].as_str());
-                Pull { file, route: "download-url", task_kind: "download", params }
+                Pull {
+                    file,
+                    route: "download-url",
+                    task_kind: "download",
+                    params,
+                }
             }
             Self::Oci => {
                 // Proxmox always appends `.tar`.
-                let params = Params::new().with("reference", planned["reference"].text()).with_some("filename", file.name().strip_suffix(".tar"));
-                Pull { file, route: "oci-registry-pull", task_kind: "ociregistrypull", params }
+                let params = Params::new()
+                    .with("reference", planned["reference"].text())
+                    .with_some("filename", file.name().strip_suffix(".tar"));
+                Pull {
+                    file,
+                    route: "oci-registry-pull",
+                    task_kind: "ociregistrypull",
+                    params,
+                }
             }
         }
     }
 }
 
 fn url_params(object: &Value) -> Params {
-    Params::new().with("url", object["url"].text()).with("verify-certificates", object["verify"] != false)
+    Params::new()
+        .with("url", object["url"].text())
+        .with("verify-certificates", object["verify"] != false)
 }
 
 /// The name and size that the node sees at the URL.
 async fn metadata(client: &Client, object: &Value) -> pve::Result<Json> {
-    client.get(path!("/nodes/{}/query-url-metadata", object["node_name"]), url_params(object)).await
+    client
+        .get(
+            path!("/nodes/{}/query-url-metadata", object["node_name"]),
+            url_params(object),
+        )
+        .await
 }
 
 fn note_upstream(private: &mut Private, state: &Value, now: Value) {
     if private.get(UPSTREAM_SIZE).is_null() {
         // A decompressed file's size says nothing of its download's.
         let compressed = state["decompression_algorithm"].is_set();
-        private.set(UPSTREAM_SIZE, if compressed { now.clone() } else { private.get(STORED_SIZE) });
+        private.set(
+            UPSTREAM_SIZE,
+            if compressed {
+                now.clone()
+            } else {
+                private.get(STORED_SIZE)
+            },
+        );
     }
-    private.set(UPSTREAM_CHANGED, now.is_set() && now != private.get(UPSTREAM_SIZE));
+    private.set(
+        UPSTREAM_CHANGED,
+        now.is_set() && now != private.get(UPSTREAM_SIZE),
+    );
 }
 
 /// Why the file has to be downloaded again, if it does.
@@ -262,8 +385,14 @@ fn staleness(prior: &Value, planned: &Value, private: &Private) -> Option<String
     if !planned["overwrite"].is_true() {
         None
     } else if downloaded.is_set() && downloaded != prior["size"] {
-        Some(format!("It had {downloaded} bytes, and now has {} on the storage.", prior["size"]))
+        Some(format!(
+            "It had {downloaded} bytes, and now has {} on the storage.",
+            prior["size"]
+        ))
     } else {
-        private.get(UPSTREAM_CHANGED).is_true().then(|| "The size of the file at its URL has changed.".into())
+        private
+            .get(UPSTREAM_CHANGED)
+            .is_true()
+            .then(|| "The size of the file at its URL has changed.".into())
     }
 }
