@@ -16,6 +16,8 @@ use crate::storage::{Blob, Download, Volume};
 #[derive(Clone)]
 pub struct Sim {
     pub(crate) cluster: Cluster,
+    /// The password, if one was given.
+    pub(crate) password: Option<String>,
 }
 
 impl Sim {
@@ -35,6 +37,7 @@ impl Sim {
             .transpose()?;
         Ok(Self {
             cluster: Cluster::new(&options, schema),
+            password: options.password,
         })
     }
 

@@ -26,6 +26,8 @@ mod resources;
 mod schema;
 mod sections;
 mod settings;
+#[cfg(unix)]
+mod ssh;
 mod storage;
 mod tasks;
 mod timing;
@@ -38,6 +40,8 @@ pub use faults::{Fault, LoggedRequest, On, ReplyLost};
 #[allow(unused_imports)]
 pub use guests::public::*;
 pub use http::Listener;
+#[cfg(unix)]
+pub use ssh::SshServer;
 pub use storage::{Blob, Download, Volume};
 pub use timing::Timing;
 

@@ -75,7 +75,25 @@ async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         .listen(port)
         .await
         .map_err(|error| format!("cannot listen on port {port}: {error}"))?;
-    let _ = ssh_port;
-    println!("ready at {} with the token {ROOT_TOKEN}", api.url());
+    let ssh = match ssh_port {
+        Some(port) => format!(
+            ", and SSH on port {}",
+            listen_ssh(&sim, port)
+                .await
+                .map_err(|error| format!("cannot serve SSH on port {port}: {error}"))?
+        ),
+        None => String::new(),
+    };
+    println!("ready at {} with the token {ROOT_TOKEN}{ssh}", api.url());
     Ok(tokio::signal::ctrl_c().await?)
+}
+
+#[cfg(unix)]
+async fn listen_ssh(sim: &Sim, port: u16) -> std::io::Result<u16> {
+    Ok(sim.listen_ssh(port).await?.port)
+}
+
+#[cfg(not(unix))]
+async fn listen_ssh(_: &Sim, _: u16) -> std::io::Result<u16> {
+    Err(std::io::Error::other("it needs a Unix shell"))
 }

@@ -33,3 +33,11 @@ pub async fn shim(
 ) -> Result<String> {
     fail!("{program}: unknown command")
 }
+
+/// The text of `/etc/pve/lxc/<vmid>.conf` for each container on a node.
+pub fn container_files(_state: &State, _node: &str) -> Vec<(u32, String)> {
+    Vec::new()
+}
+
+/// Takes over what an editor on the node wrote to a container's configuration file.
+pub fn write_container_file(_state: &mut State, _vmid: u32, _text: &str) {}

@@ -8,6 +8,8 @@ use md5::{Digest, Md5};
 
 pub const TINY_ISO: u64 = 368_640;
 pub const TINY_TEMPLATE: u64 = 1_067_413;
+/// The permissions of a file that nobody gave any.
+pub const FILE_MODE: u32 = 0o644;
 /// The bytes of a longer file are not kept.
 const KEPT_BYTES: usize = 4 << 20;
 
@@ -20,6 +22,8 @@ pub struct Blob {
     pub disk_size: Option<u64>,
     /// Hex digests by algorithm, for a file whose bytes are not kept.
     pub checksums: BTreeMap<String, String>,
+    /// Its permissions, if it was written over SSH.
+    pub mode: Option<u32>,
 }
 
 impl Blob {
@@ -29,6 +33,17 @@ impl Blob {
             size,
             ..Self::default()
         }
+    }
+
+    pub(crate) fn read(file: &mut std::fs::File, mode: u32) -> std::io::Result<Self> {
+        let (mut writer, mut piece) = (BlobWriter::new(None), vec![0; 1 << 16]);
+        while let count @ 1.. = std::io::Read::read(file, &mut piece)? {
+            writer.write(&piece[..count]);
+        }
+        Ok(Self {
+            mode: Some(mode & 0o7777),
+            ..writer.finish()
+        })
     }
 
     /// The hex digest under `md5`, `sha1`, `sha256` and so on, if it can be known.
@@ -67,6 +82,7 @@ pub fn known_downloads() -> BTreeMap<String, Download> {
         size: 393_216,
         bytes: None,
         disk_size: Some(8 << 20),
+        mode: None,
         checksums,
     };
     let table = [
@@ -122,6 +138,7 @@ impl BlobWriter {
         };
         Blob {
             size: self.size,
+            mode: None,
             disk_size,
             bytes: (self.size == self.head.len() as u64).then(|| self.head.into()),
             checksums: self

@@ -7,6 +7,9 @@ use crate::pattern::{captures, is_match};
 use crate::registry::Registry;
 use crate::schema::ensure;
 
+/// The content types that are plain files.
+pub const FILE_CONTENT: [&str; 5] = ["iso", "vztmpl", "backup", "snippets", "import"];
+
 pub fn register(registry: &mut Registry) {
     registry.format("pve-storage-id", |id| {
         ensure(id.len() > 1, || {
@@ -117,6 +120,23 @@ impl Storages {
         })
     }
 
+    /// The id that a file at this path has or would have. Names that begin with a dot are never listed.
+    pub fn file_at(&self, node: &str, path: &str) -> Option<String> {
+        let (directory, name) = path
+            .rsplit_once('/')
+            .filter(|(_, name)| !name.starts_with('.'))?;
+        self.definitions
+            .values()
+            .filter(|storage| storage.is_on(node))
+            .find_map(|storage| {
+                let below = directory.strip_prefix(storage.path()?)?.strip_prefix('/')?;
+                let content = FILE_CONTENT
+                    .into_iter()
+                    .find(|content| directory_of(content) == below)?;
+                file_format(content, name).map(|_| format!("{}:{content}/{name}", storage.id))
+            })
+    }
+
     /// Whether a volume, or a snapshot of it, supports a feature.
     pub fn supports(&self, volid: &str, feature: Feature, of_snapshot: bool) -> Result<bool> {
         let volume = self.parse(volid)?;
@@ -197,7 +217,7 @@ impl Storage {
             return Ok(volume("images", key, owner, base, image_format(name)?));
         }
         let (directory, name) = volname.split_once('/').unwrap_or_default();
-        let content = ["iso", "vztmpl", "backup", "snippets", "import"]
+        let content = FILE_CONTENT
             .into_iter()
             .find(|content| *content == directory);
         match content.and_then(|content| Some((content, file_format(content, name)?))) {
