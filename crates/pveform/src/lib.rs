@@ -2,6 +2,7 @@
 
 pub mod bpg;
 pub mod commands;
+pub mod generic;
 pub mod plugin;
 pub mod provider;
 pub mod table;
@@ -13,6 +14,7 @@ pub mod prelude {
         Call, Change, Diagnostic, Found, Instance, Plan, Private, Query, Result, Value,
     };
 
+    pub use crate::generic::{Generic, Hooks, Listing, Lookup, Operation, Request, Updates};
     pub use crate::plugin::{
         Action, Context, DataSource, Ephemeral, Handler, Lister, Registration, Resource,
     };
