@@ -37,3 +37,28 @@ pub fn compiled(pattern: &str) -> Option<Arc<Regex>> {
     cache.insert(pattern.to_owned(), regex.clone());
     regex
 }
+
+#[cfg(test)]
+mod tests {
+    use super::is_match;
+
+    #[test]
+    fn the_constructs_of_perl_that_the_schema_uses_are_understood() {
+        for (pattern, accepted, refused) in [
+            (r"^(?^i:a(?^:b))$", "Ab", "AB"),
+            (r"^[A-Za-z0-9\-_\s]{,8}$", "a b", "123456789"),
+            (
+                r"^(?^:\w+=[^\x00-\x08]*(?:\0\w+=[^\x00-\x08]*)*)$",
+                "A=1\0B=2",
+                "A=1\0",
+            ),
+            (r"^(?^i:[\(\)-_.\w\d\s]{0,256})$", "a (b)", "a!"),
+            (r"^[^\s:/]+\@[A-Za-z0-9\.\-\_]+\/\d$", "a@b_c/1", "a:@b/1"),
+        ] {
+            assert!(
+                is_match(pattern, accepted) && !is_match(pattern, refused),
+                "{pattern}"
+            );
+        }
+    }
+}

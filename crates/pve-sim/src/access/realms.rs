@@ -84,6 +84,11 @@ pub fn register(registry: &mut Registry) {
         "scope": {"enum": ["users", "groups", "both"], "optional": 1}, "enable-new": flag, "full": flag, "purge": flag,
         "remove-vanished": {"pattern": "(?:(?:(?:acl|properties|entry);)*(?:acl|properties|entry))|none", "optional": 1},
     });
+    let text = json!({"optional": 1});
+    let second_factor = json!({"type": {"enum": ["yubico", "oath"]}, "id": text, "key": text, "url": text,
+"digits": {"type": "integer", "minimum": 6, "maximum": 8, "optional": 1},
+"step": {"type": "integer", "minimum": 10, "optional": 1}});
+    registry.property_format("pve-tfa-config", second_factor, |_| Ok(()));
     registry.property_format("realm-sync-options", keys, |_| Ok(()));
 }
 
@@ -226,7 +231,7 @@ async fn sync(cluster: Cluster, call: Call) -> Result<Value> {
         .ok_or_else(|| Error::param("realm", "Realm does not exist."))?;
     ensure(matches!(realm.kind.as_str(), "ldap" | "ad"), || {
         format!(
-            "Cannot sync realm of type '{}'. Only 'ldap' and 'ad' are supported",
+            "Cannot sync realm type '{}'! Only LDAP/AD realms can be synced.",
             realm.kind
         )
     })?;

@@ -302,6 +302,14 @@ fn create_token(state: &mut State, call: &Call) -> Result<Value> {
 
 fn update_token(state: &mut State, call: &Call) -> Result<Value> {
     let token = token(&mut state.access, call)?;
+    if let Some(name) = call
+        .list("delete")
+        .into_iter()
+        .find(|name| *name != "comment")
+    {
+        return Err(Error::param("delete", format!("unknown option '{name}'"))
+            .prefixed("updating token info failed: "));
+    }
     let mut info = edit_token(token, call);
     if call.flag("regenerate") {
         token.secret = uuid(&mut state.rng);

@@ -127,10 +127,10 @@ fn status(state: &mut State, call: &Call) -> Result<Value> {
 
 fn cluster_status(state: &mut State, _: &Call) -> Result<Value> {
     let count = state.nodes.len();
-    let quorate = state.nodes.iter().filter(|node| node.online).count() * 2 > count;
+    // Quorum is never lost, as if a QDevice voted too.
     let cluster = json!({
         "id": "cluster", "type": "cluster", "name": CLUSTER_NAME, "nodes": count, "version": count,
-        "quorate": u8::from(quorate),
+        "quorate": 1,
     });
     let nodes = state.nodes.iter().zip(1..).map(|(node, number)| {
         json!({

@@ -23,7 +23,7 @@ pub fn register(registry: &mut Registry) {
     registry.format("address", |host| {
         valid(
             host.parse::<IpAddr>().is_ok() || is_dns_name(host),
-            "address",
+            &format!("address: {host}"),
         )
     });
     registry.format("CIDR", |cidr| {
@@ -92,6 +92,17 @@ pub fn register(registry: &mut Registry) {
         ensure(
             order.split(',').any(|part| !part.trim().is_empty()) && order.split(',').all(known),
             || "unable to parse startup options".into(),
+        )
+    });
+    registry.format("pve-calendar-event", |event| {
+        let named = "minutely|hourly|daily|weekly|monthly|yearly|annually|quarterly|semi-?annually";
+        let (day, field) = ("(mon|tue|wed|thu|fri|sat|sun)[a-z]*", r"[\d*][\d*,./]*");
+        let spelled = format!(
+            r"({day}((,|\.\.){day})* *)?({field}(-{field}){{1,2}} *)?({field}(:{field}){{0,2}})?"
+        );
+        ensure(
+            is_match(&format!("(?i)^({named}|{spelled})( UTC)?$"), event.trim()),
+            || format!("invalid calendar event '{event}' - unable to parse calendar event"),
         )
     });
     registry.format("urlencoded", |text| {

@@ -34,6 +34,7 @@ impl Jobs {
                 };
                 job.entry(list.into()).and_modify(|ids| *ids = without(ids));
             }
+            job.retain(|name, ids| name != "exclude" || !ids.is_empty());
             job.get("vmid").is_none_or(|ids| !ids.is_empty())
         });
     }
@@ -79,7 +80,7 @@ pub fn register(registry: &mut Registry) {
     registry.property_format("backup-fleecing", fleecing, |fleecing| {
         ensure(
             fleecing.get("enabled").is_none_or(|on| on == "0") || fleecing.contains_key("storage"),
-            || "'storage' is required when 'enabled' is set".into(),
+            || "'storage' parameter is required when 'enabled' is set".into(),
         )
     });
     registry.format("pve-day-of-week", |day| {
@@ -131,15 +132,38 @@ fn values(state: &State, call: &Call) -> Result<Section> {
     {
         return Err(Error::param(name, "Only root may set this option."));
     }
-    if let Some(storage) = call.get("storage") {
+    if let Some(storage) = call
+        .get("storage")
+        .or((call.method == "POST").then_some("local"))
+    {
         state.access.check(
             &call.user,
             &format!("/storage/{storage}"),
             &["Datastore.Allocate"],
         )?;
     }
-    call.get("pool")
-        .map_or(Ok(()), |pool| state.access.check_pool_exists(pool))?;
+    if let Some(pool) = call.get("pool") {
+        state.access.check_pool_exists(pool)?;
+        state
+            .access
+            .check(&call.user, &format!("/pool/{pool}"), &["VM.Backup"])?;
+    }
+    let is_unknown = |variable: &&str| !["cluster", "guestname", "node", "vmid"].contains(variable);
+    let opened = call
+        .get("notes-template")
+        .unwrap_or_default()
+        .split("{{")
+        .skip(1);
+    if let Some(variable) = opened
+        .filter_map(|rest| Some(rest.split_once("}}")?.0))
+        .find(is_unknown)
+    {
+        return Err(Error::param(
+            "notes-template",
+            format!("found unknown: variable '{variable}'"),
+        )
+        .prefixed(""));
+    }
     let mut values = call.scalars_except(&["id", "delete", "starttime", "dow"]);
     if let Some(time) = call.get("starttime") {
         if call.has("schedule") {
@@ -166,21 +190,31 @@ fn values(state: &State, call: &Call) -> Result<Section> {
     Ok(values)
 }
 
+fn is_set(job: &Section, name: &str) -> bool {
+    job.get(name)
+        .is_some_and(|value| !matches!(value.as_str(), "" | "0"))
+}
+
+fn check_conflicts(job: &Section) -> Result<()> {
+    match ["all", "exclude", "pool"]
+        .into_iter()
+        .find(|other| is_set(job, other) && is_set(job, "vmid"))
+    {
+        Some(other) => Err(Error::param(other, "option conflicts with option 'vmid'").prefixed("")),
+        None => Ok(()),
+    }
+}
+
 /// A job selects its guests in exactly one way.
 fn check_selection(job: &mut Section) -> Result<()> {
-    let has = |name: &str| {
-        job.get(name)
-            .is_some_and(|value| !matches!(value.as_str(), "" | "0"))
-    };
-    if let Some(other) = ["all", "exclude", "pool"]
-        .into_iter()
-        .find(|other| has(other) && has("vmid"))
-    {
-        return Err(Error::param(other, "option conflicts with option 'vmid'").prefixed(""));
-    }
-    if has("exclude") && !has("pool") {
+    check_conflicts(job)?;
+    if job.contains_key("exclude") && !is_set(job, "pool") {
         job.insert("all".into(), "1".into());
-    } else if !has("vmid") && !has("all") && !has("pool") {
+    }
+    if !["vmid", "all", "pool", "stop"]
+        .iter()
+        .any(|name| is_set(job, name))
+    {
         return Err(Error::param("vmid", "property is missing").prefixed(""));
     }
     Ok(())
@@ -207,6 +241,7 @@ fn create(state: &mut State, call: &Call) -> Result<Value> {
 
 fn update(state: &mut State, call: &Call) -> Result<Value> {
     let (values, mut unset) = (values(state, call)?, call.list("delete"));
+    check_conflicts(&values)?;
     ensure(!values.is_empty() || !unset.is_empty(), || {
         "no options specified".into()
     })?;

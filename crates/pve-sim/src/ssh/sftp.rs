@@ -53,7 +53,7 @@ impl Sftp {
             .filter(|part| !matches!(*part, "" | "."))
         {
             if part == ".." {
-                drop(parts.pop())
+                parts.truncate(parts.len().saturating_sub(1))
             } else {
                 parts.push(part)
             }

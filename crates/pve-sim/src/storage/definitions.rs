@@ -49,6 +49,28 @@ pub fn register(registry: &mut Registry) {
         check_format("address", server, "")
             .map_err(|_| Error::new("value does not look like a valid server name or IP address"))
     });
+    registry.format("pve-storage-options", |options| {
+        ensure(
+            !options.is_empty() && !options.contains(char::is_whitespace),
+            || format!("invalid options '{options}'"),
+        )
+    });
+    registry.format("pve-storage-portal-dns", |portal| {
+        ensure(
+            is_match(
+                r"^([a-zA-Z0-9.-]+|\[[a-fA-F0-9:.]+\])(:\d+)?$|^[a-fA-F0-9:]+$",
+                portal,
+            ),
+            || "value does not look like a valid portal address".into(),
+        )
+    });
+    registry.format("pve-dir-override", |entry| {
+        let (content, path) = entry.split_once('=').unwrap_or_default();
+        ensure(!path.is_empty() && !path.contains(".."), || {
+            format!("invalid override '{entry}'")
+        })?;
+        check_format("pve-storage-content", content, "")
+    });
     registry.format("pve-storage-vgname", |name| {
         ensure(is_match(r"^[a-zA-Z0-9][\w.-]*[a-zA-Z0-9]$", name), || {
             format!("lvm name '{name}' contains illegal characters")

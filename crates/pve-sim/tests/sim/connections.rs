@@ -15,9 +15,13 @@ async fn connect(listener: &Listener) -> Connection {
     roots
         .add(CertificateDer::from_pem_slice(listener.certificate_pem.as_bytes()).unwrap())
         .unwrap();
-    let tls = rustls::ClientConfig::builder()
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+    let tls = rustls::ClientConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_root_certificates(roots)
+    .with_no_client_auth();
     let socket = tokio::net::TcpStream::connect(("127.0.0.1", listener.port))
         .await
         .unwrap();
