@@ -107,7 +107,7 @@ impl Guests {
     }
 
     /// Waits for a backup, snapshot or migration to release the guest, and says whether it had to.
-    pub(crate) async fn await_unlock(&self, guest: &mut Observed) -> pve::Result<bool> {
+    pub async fn await_unlock(&self, guest: &mut Observed) -> pve::Result<bool> {
         let held = |guest: &Observed| {
             guest
                 .get("lock")

@@ -455,6 +455,13 @@ fn create_request(origin: &Origin, node: &str, spec: &mut Spec) -> Result<Birth,
             spec.settle(key, value);
         }
     }
+    // A VM gets its uuid only if `smbios1` is not sent at all.
+    if let Some(smbios) = params
+        .get("smbios1")
+        .filter(|smbios| !smbios.contains("uuid="))
+    {
+        params.set("smbios1", format!("{smbios},uuid={}", random_uuid()));
+    }
     let storage = spec
         .volumes
         .values()
@@ -476,6 +483,18 @@ fn common_destination(spec: &Spec, volumes: &[Drive]) -> Option<String> {
     destinations
         .all(|other| other == Some(first))
         .then(|| first.to_owned())
+}
+
+fn random_uuid() -> String {
+    let hex = format!("{:032x}", fastrand::u128(..));
+    format!(
+        "{}-{}-4{}-a{}-{}",
+        &hex[..8],
+        &hex[8..12],
+        &hex[13..16],
+        &hex[17..20],
+        &hex[20..]
+    )
 }
 
 fn noun(kind: Kind) -> &'static str {

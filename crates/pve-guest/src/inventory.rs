@@ -1,7 +1,7 @@
 //! The lists of guests that a run fetches once and shares.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use pve::{Lenient, Params, Shared, VmId, path};
 use serde_json::Value;
@@ -12,6 +12,9 @@ use crate::{Guests, Kind, Observed, Place, keys};
 pub(crate) struct Inventory {
     members: Shared<(), BTreeMap<VmId, Member>>,
     nodes: Shared<(String, Kind), BTreeMap<VmId, Summary>>,
+    /// The nodes that a refresh could not reach.
+    pub down: Mutex<BTreeMap<String, pve::Error>>,
+    pub tags_keep_case: Shared<(), bool>,
 }
 
 /// A guest in the cluster's list, which leaves out those that the account may not see.

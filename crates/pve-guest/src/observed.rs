@@ -177,6 +177,14 @@ impl Observed {
         agent.flag("enabled") == Some(true)
     }
 
+    /// Whether there is anything to ask for the guest's addresses.
+    pub fn reports_addresses(&self) -> bool {
+        match self.place.kind {
+            Kind::Vm => self.has_agent(),
+            Kind::Container => !self.slots("net").is_empty(),
+        }
+    }
+
     pub fn is_windows(&self) -> bool {
         self.get("ostype").is_some_and(|os| os.starts_with('w'))
     }

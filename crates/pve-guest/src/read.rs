@@ -5,6 +5,7 @@
 use pve::{Error, Lenient, Params};
 use serde_json::Value;
 
+use crate::guests::lock;
 use crate::{Guests, Kind, Observed, Place, Summary};
 
 /// How a guest's power state is learnt.
@@ -25,6 +26,14 @@ impl Guests {
     /// Reads a guest in order to act on it.
     pub async fn find(&self, last_seen: &Place) -> pve::Result<Option<Observed>> {
         self.locate(last_seen, Depth::Apply).await
+    }
+
+    /// Reads a guest that was just made, and so is stopped, not under HA, and in the pool that it was made in.
+    pub async fn read_new(&self, place: &Place, pool: Option<&String>) -> pve::Result<Observed> {
+        Ok(Observed {
+            pool: pool.cloned(),
+            ..self.uninterruptible().read_config(place, false).await?
+        })
     }
 
     async fn locate(&self, last_seen: &Place, depth: Depth) -> pve::Result<Option<Observed>> {
@@ -77,10 +86,20 @@ impl Guests {
 
     async fn read(&self, place: &Place, depth: Depth) -> pve::Result<Observed> {
         if depth == Depth::Refresh {
-            let (guest, listed) = tokio::try_join!(
+            let down = &self.ledger.inventory.down;
+            if let Some(error) = lock(down).get(&place.node) {
+                return Err(error.clone());
+            }
+            let read = tokio::try_join!(
                 self.read_config(place, false),
                 self.on_node(&place.node, place.kind)
-            )?;
+            );
+            // Each request for a node that is down takes seconds, so a refresh sends only the first few.
+            let (guest, listed) = read.inspect_err(|error| {
+                if error.status() == Some(595) {
+                    lock(down).insert(place.node.clone(), error.clone());
+                }
+            })?;
             if let Some(summary) = listed.get(&place.id) {
                 return Ok(Observed {
                     running: summary.is_running(),
@@ -194,10 +213,18 @@ impl Guests {
 
     /// Whether the cluster keeps the letter case of tags, which by default it lowers.
     pub async fn tags_keep_case(&self) -> pve::Result<bool> {
-        let options = self.client.get("/cluster/options", Params::new()).await?;
-        let style = &options["tag-style"];
-        let as_text = || pve::PropertyString::parse(style.as_str()?).flag("case-sensitive");
-        Ok(style["case-sensitive"].flag().or_else(as_text) == Some(true))
+        let fetch = async {
+            let options = self.client.get("/cluster/options", Params::new()).await?;
+            let style = &options["tag-style"];
+            let as_text = || pve::PropertyString::parse(style.as_str()?).flag("case-sensitive");
+            Ok(style["case-sensitive"].flag().or_else(as_text) == Some(true))
+        };
+        self.ledger
+            .inventory
+            .tags_keep_case
+            .get((), fetch)
+            .await
+            .map(|keeps| *keeps)
     }
 }
 

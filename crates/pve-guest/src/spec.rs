@@ -143,13 +143,24 @@ impl Spec {
         self.id_map = self
             .id_map
             .filter(|lines| prior.id_map.as_ref() != Some(lines));
-        keep_if_same(&mut self.pool, &prior.pool);
-        keep_if_same(&mut self.cloud_init, &prior.cloud_init);
-        keep_if_same(&mut self.password, &prior.password);
+        self.pool = self.pool.clone().unless(self.pool == prior.pool);
+        narrow_whole(&mut self.cloud_init, &prior.cloud_init);
+        narrow_whole(&mut self.password, &prior.password);
         self.template &= !prior.template;
         self.power = self.power.filter(|power| prior.power != Some(*power));
         self.owned.clear();
         self
+    }
+
+    /// Drops what `other` does not name, so that an update to `other` removes nothing.
+    pub fn forget_all_but(&mut self, other: &Spec) {
+        self.settings
+            .retain(|key, _| other.settings.contains_key(key));
+        self.volumes
+            .retain(|slot, _| other.volumes.contains_key(slot));
+        self.cloud_init =
+            std::mem::take(&mut self.cloud_init).unless(other.cloud_init == Want::Keep);
+        self.password = std::mem::take(&mut self.password).unless(other.password == Want::Keep);
     }
 
     /// The storage that a drive's volume is wanted on.
@@ -213,7 +224,10 @@ impl Spec {
                 (&old.content, &new.content),
                 (Content::Own | Content::Named(_), Content::Own)
             ) && old.storage == new.storage
-                && old.size.map(Extent::size) == new.size.map(Extent::size)
+                && match new.size {
+                    Some(Extent::AtLeast(size)) => old.size.map(Extent::size) >= Some(size),
+                    exact => old.size.map(Extent::size) == exact.map(Extent::size),
+                }
                 && (new.import_from.is_none() || new.import_from == old.import_from)
         };
         let mut pairs: Vec<(&String, &String)> = Vec::new();
@@ -249,6 +263,10 @@ impl Spec {
 }
 
 impl<T> Want<T> {
+    fn unless(self, keep: bool) -> Self {
+        if keep { Self::Keep } else { self }
+    }
+
     pub fn value(&self) -> Option<&T> {
         match self {
             Self::Set(value) => Some(value),
@@ -263,9 +281,11 @@ impl<T> From<Option<T>> for Want<T> {
     }
 }
 
-fn keep_if_same<T: PartialEq>(wanted: &mut Want<T>, prior: &Want<T>) {
-    if wanted == prior {
-        *wanted = Want::Keep;
+fn narrow_whole<T: PartialEq>(wanted: &mut Want<T>, prior: &Want<T>) {
+    match (&*wanted, prior) {
+        _ if wanted == prior => *wanted = Want::Keep,
+        (Want::Keep, Want::Set(_)) => *wanted = Want::Absent,
+        _ => {}
     }
 }
 

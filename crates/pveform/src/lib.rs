@@ -3,6 +3,7 @@
 pub mod bpg;
 pub mod commands;
 pub mod generic;
+pub mod guest;
 pub mod plugin;
 pub mod provider;
 pub mod table;

@@ -26,7 +26,7 @@ pub(super) fn steps(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<Ve
                     format!("{} cannot migrate to {node}", guest.place),
                     format!(
                         "{key} ties it to the node {}. Remove that device, name it through a mapping (or mark a mount as shared), \
-                         or rebuild the guest on {node} with -replace.",
+                         or have the guest rebuilt on {node} by marking it with `taint`.",
                         guest.place.node
                     ),
                 ));

@@ -34,6 +34,8 @@ pub struct Plan {
     pub needs_root: BTreeSet<String>,
     /// Every key that is written or removed.
     pub changed: BTreeSet<String>,
+    /// Proxmox edits the boot order by itself when a device leaves or a CD-ROM is written.
+    pub changes_boot_order: bool,
 }
 
 impl Plan {
@@ -97,6 +99,11 @@ pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
         needs_root: work.needs_root(guest),
         ..Plan::default()
     };
+    let order = guest.boot_order();
+    plan.changes_boot_order = work.writes().any(|(key, value)| match value {
+        Some(value) => key == "boot" || value.contains("media=cdrom"),
+        None => order.iter().any(|device| device == key),
+    });
     if guest.running && make_template {
         restart_or_wait(
             spec,

@@ -12,7 +12,7 @@ pub(super) fn keep_boot_order(
     work: &mut Work,
 ) -> Result<(), Problem> {
     // Creating a VM is the one write whose boot order Proxmox does not check.
-    if guest.config.is_empty() {
+    if guest.get("digest").is_none() {
         return Ok(());
     }
     let remains = |work: &Work, device: &str| {

@@ -230,11 +230,11 @@ impl Slot<'_> {
                     )
                 })?,
             Content::Own if volume.import_from.is_some() => format!("{}:0", storage()?),
-            // The size of EFI and TPM state is Proxmox's to choose.
+            // The size of EFI and TPM state is Proxmox's to choose, whatever is sent.
             Content::Own => format!(
                 "{}:{}",
                 storage()?,
-                volume.size.map_or(1.0, |extent| gibibytes(extent.size()))
+                gibibytes(volume.size.map_or(Size::gib(8), Extent::size))
             ),
         };
         if let Some(source) = self
@@ -370,7 +370,7 @@ impl Slot<'_> {
                 "cannot shrink".into(),
                 format!(
                     "The volume has {current} and the configuration asks for {size}, but Proxmox can only grow volumes. \
-                     Set the size to {}G or more, or replace the guest with -replace.",
+                     Set the size to {}G or more, or have the guest rebuilt by marking it with `taint`.",
                     gibibytes(current).ceil()
                 ),
             ));

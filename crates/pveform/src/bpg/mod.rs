@@ -1,12 +1,20 @@
 //! The types of bpg/proxmox, and those that only pveform has.
 
 pub mod files;
+mod guest_lists;
 mod inventory;
+mod placement;
+mod vm;
 
 use crate::plugin::Registration;
 
 /// Each family's list of types.
-const FAMILIES: &[fn() -> Vec<Registration>] = &[files::types, inventory::types];
+const FAMILIES: &[fn() -> Vec<Registration>] = &[
+    files::types,
+    guest_lists::types,
+    inventory::types,
+    vm::types,
+];
 
 pub fn types() -> Vec<Registration> {
     FAMILIES.iter().flat_map(|types| types()).collect()

@@ -1,0 +1,234 @@
+//! Creates, updates and destroys a guest.
+//!
+//! Invariant: from the moment a guest may exist, `change.state` names it.
+
+use pve::{Contended, Permit};
+use pve_guest::{Content, Guests, Observed, Origin, Problem, Restart, Spec, Want};
+
+use super::{Memory, Operation};
+use crate::prelude::*;
+
+impl Operation<'_> {
+    pub(super) async fn create(&self, change: &mut Change) -> Result<()> {
+        let _turn = self.turn().await?;
+        let guests = self.guests(&change.planned)?;
+        let mut memory = Memory {
+            made_here: true,
+            ..Memory::default()
+        };
+        let outcome = self.make(&guests, change, &mut memory).await;
+        self.pass_on_warnings(&guests);
+        memory.store(&mut change.private);
+        outcome
+    }
+
+    async fn make(&self, guests: &Guests, change: &mut Change, memory: &mut Memory) -> Result<()> {
+        let (planned, config) = (change.planned.clone(), change.config.clone());
+        let creation = self.dialect.creation(&planned, &config)?;
+        let mut spec = self.dialect.lower(self.table, &planned, &Value::Null)?;
+        self.dialect
+            .complete(&mut spec, &Value::Null, &planned, &config, creation.id);
+        let blank = is_blank(&creation.origin, &spec);
+        let random_ids = self.cx.settings()?.random_vm_ids.clone();
+        let place = match guests
+            .create(
+                &creation.origin,
+                &creation.node,
+                creation.id,
+                random_ids,
+                &mut spec,
+            )
+            .await
+        {
+            Ok(place) => place,
+            Err(unborn) => {
+                if let Some((place, nonce)) = unborn.perhaps {
+                    change.state = self.dialect.identify(planned.clone(), &place);
+                    memory.nonce = Some(nonce);
+                }
+                return Err(self.diagnostic(&planned, unborn.problem));
+            }
+        };
+        change.state = self.dialect.identify(planned.clone(), &place);
+        memory.node = Some(creation.node);
+        if creation.id.is_none() {
+            self.dialect
+                .complete(&mut spec, &Value::Null, &planned, &config, Some(place.id));
+        }
+
+        let unread = |cause| {
+            self.diagnostic(
+                &planned,
+                Problem::failed(format!("{place} was made, but could not be read"), &cause),
+            )
+        };
+        let mut guest = guests
+            .read_new(&place, spec.pool.value())
+            .await
+            .map_err(unread)?;
+        let mut outcome = guests.converge(&mut guest, spec).await;
+        if let (Ok(()), Some(limit), true) = (&outcome, creation.reboot, guest.running) {
+            outcome = guests.reboot_when_booted(&mut guest, limit, blank).await;
+        }
+        memory.uuid = guest.uuid();
+        memory.seen = Some(guest.for_planning());
+        change.state = self.lift(&guest, &planned, false);
+        outcome.map_err(|problem| self.diagnostic(&planned, problem))?;
+        self.await_addresses(guests, &guest, change, memory, blank)
+            .await;
+        Ok(())
+    }
+
+    pub(super) async fn update(&self, change: &mut Change) -> Result<()> {
+        let _turn = self.turn().await?;
+        let guests = self.guests(&change.planned)?;
+        let mut memory = Memory::load(&change.private);
+        let outcome = self.change(&guests, change, &mut memory).await;
+        self.pass_on_warnings(&guests);
+        Memory {
+            stop_announced: false,
+            ..memory
+        }
+        .store(&mut change.private);
+        outcome
+    }
+
+    async fn change(
+        &self,
+        guests: &Guests,
+        change: &mut Change,
+        memory: &mut Memory,
+    ) -> Result<()> {
+        let place = self.dialect.place(&change.prior)?;
+        let gone = || {
+            Diagnostic::error(
+                format!("{place} no longer exists"),
+                "It was deleted after the plan was made. Plan again.",
+            )
+        };
+        let mut guest = self
+            .find(guests, &change.prior, memory)
+            .await?
+            .ok_or_else(gone)?;
+        self.keep_hidden_pool(guests, &mut guest, &change.prior)
+            .await?;
+        let mut spec = self.update_spec(&change.prior, &change.planned, &change.config, memory)?;
+        if !memory.stop_announced && matches!(spec.restart, Restart::Allowed { .. }) {
+            spec.restart = Restart::Refused {
+                because: "the plan did not announce that".to_owned(),
+            };
+        }
+
+        let outcome = guests.converge(&mut guest, spec).await;
+        memory.uuid = guest.uuid();
+        memory.seen = Some(guest.for_planning());
+        if let Err(problem) = outcome {
+            let shape = self.dialect.widen(&change.prior, &change.planned);
+            change.state = self
+                .cx
+                .definition()
+                .refreshed(&change.prior, self.lift(&guest, &shape, false));
+            // A migration that we made is no move behind our back.
+            if guest.place.node != place.node {
+                memory.node = Some(guest.place.node.clone());
+            }
+            return Err(self.diagnostic(&change.planned, problem));
+        }
+        let configured = change.config[self.names.node]
+            .non_empty()
+            .unwrap_or(&guest.place.node)
+            .to_owned();
+        (memory.imported, memory.moved, memory.node) =
+            (false, configured != guest.place.node, Some(configured));
+        change.state = self.lift(&guest, &change.planned, false);
+        if self
+            .names
+            .addresses
+            .iter()
+            .any(|name| change.planned[*name].is_unknown())
+        {
+            self.await_addresses(guests, &guest, change, memory, false)
+                .await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete(&self, state: &Value, private: &Private) -> Result<()> {
+        let _turn = self.turn().await?;
+        let guests = self.guests(state)?;
+        let Some(guest) = self.find(&guests, state, &Memory::load(private)).await? else {
+            return Ok(());
+        };
+        let disposal = self.dialect.disposal(state, &guest);
+        let outcome = guests.destroy(guest, &disposal).await;
+        self.pass_on_warnings(&guests);
+        outcome.map_err(|problem| self.diagnostic(state, problem))
+    }
+
+    /// The guest in `state`, and no other that has its id.
+    async fn find(
+        &self,
+        guests: &Guests,
+        state: &Value,
+        memory: &Memory,
+    ) -> Result<Option<Observed>> {
+        let place = self.dialect.place(state)?;
+        let unread = |error| Diagnostic::from(error).context(format!("Could not read {place}"));
+        let Some(mut guest) = guests.find(&place).await.map_err(unread)? else {
+            return Ok(None);
+        };
+        if memory.nonce.is_some() {
+            guests.await_unlock(&mut guest).await.map_err(unread)?;
+        }
+        memory.recognise(&guest)?;
+        Ok(Some(guest).filter(|guest| memory.owns(guest)))
+    }
+
+    async fn await_addresses(
+        &self,
+        guests: &Guests,
+        guest: &Observed,
+        change: &mut Change,
+        memory: &mut Memory,
+        blank: bool,
+    ) {
+        let wait = self
+            .dialect
+            .address_wait(&change.planned, &change.config, guest)
+            .filter(|_| guest.running && guest.reports_addresses());
+        let addresses = match wait {
+            Some(wait) => {
+                guests
+                    .await_addresses(guest, &pve_guest::AddressWait { blank, ..wait })
+                    .await
+            }
+            None => None,
+        };
+        memory.answered = addresses.as_ref().map(|_| true);
+        self.dialect
+            .show_addresses(&mut change.state, guest, addresses.as_ref());
+    }
+
+    /// A written `pm_parallel` limits how many guests are changed at once.
+    async fn turn(&self) -> Result<Option<Permit>> {
+        let Some(limit) = self.cx.settings()?.parallel else {
+            return Ok(None);
+        };
+        Ok(Some(
+            self.cx
+                .client()?
+                .acquire(Contended::Named("guest operations".to_owned(), limit))
+                .await?,
+        ))
+    }
+}
+
+/// Whether nothing on the new guest's disks, and nothing that cloud-init is given, could install an agent.
+fn is_blank(origin: &Origin, spec: &Spec) -> bool {
+    let mut volumes = spec.volumes.values().filter_map(Want::value);
+    matches!(origin, Origin::Blank)
+        && spec.cloud_init.value().is_none()
+        && volumes.all(|volume| {
+            volume.import_from.is_none() && !matches!(volume.content, Content::Named(_))
+        })
+}

@@ -1,0 +1,73 @@
+//! What is remembered about a guest beside its state.
+
+use pve_guest::Observed;
+use serde::{Deserialize, Serialize};
+
+use crate::prelude::*;
+
+const KEY: &str = "pveform_guest";
+
+/// Every field has a default, since a state that a peer wrote has none of them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    /// We made the guest, so its state says truly what it was made from.
+    pub made_here: bool,
+    /// The guest was imported, and no configuration has been applied to it since.
+    pub imported: bool,
+    /// A VM's SMBIOS uuid. An id can be reused, but this cannot.
+    pub uuid: Option<String>,
+    /// Set if a create's outcome was never learnt: the guest is ours only if its description holds this.
+    pub nonce: Option<String>,
+    /// The node that the configuration named when it was last applied.
+    pub node: Option<String>,
+    /// The guest has been seen on another node since then.
+    pub moved: bool,
+    /// Whether the guest answered when it was last asked for its addresses.
+    pub answered: Option<bool>,
+    /// The guest as last read. Plans rest on it, so that the one made just before an apply agrees with the one shown.
+    pub seen: Option<Observed>,
+    /// The plan warned that the guest will be stopped.
+    pub stop_announced: bool,
+}
+
+impl Memory {
+    pub fn load(private: &Private) -> Self {
+        serde_json::from_value(private.get(KEY).to_json()).unwrap_or_default()
+    }
+
+    pub fn store(&self, private: &mut Private) {
+        private.set(KEY, serde_json::to_value(self).unwrap_or_default());
+    }
+
+    /// Whether `guest` is ours, which is in doubt only after a create whose outcome was never learnt.
+    pub fn owns(&self, guest: &Observed) -> bool {
+        let bears = |nonce: &String| {
+            guest
+                .get("description")
+                .is_some_and(|text| text.contains(nonce))
+        };
+        self.nonce.as_ref().is_none_or(bears)
+    }
+
+    /// Refuses to act on another guest that has come to bear this one's id.
+    pub fn recognise(&self, guest: &Observed) -> Result<()> {
+        let Some(uuid) = self
+            .uuid
+            .as_ref()
+            .filter(|uuid| guest.uuid().as_ref() != Some(uuid))
+        else {
+            return Ok(());
+        };
+        Err(Diagnostic::error(
+            format!("{} is not the VM that this resource made", guest.place),
+            format!(
+                "Its SMBIOS uuid was {uuid} and is now {}, so another VM may have taken the id, and it is left alone. \
+                 Remove the resource with `state rm`. If this is the right VM after all, import it again as {}/{}.",
+                guest.uuid().as_deref().unwrap_or("missing"),
+                guest.place.node,
+                guest.place.id
+            ),
+        ))
+    }
+}

@@ -1,0 +1,123 @@
+//! Reads a guest into its state.
+
+use pve_guest::{Answer, Guests, Observed};
+
+use super::{Memory, Operation};
+use crate::prelude::*;
+
+impl Operation<'_> {
+    pub(super) async fn read(&self, state: &Value, private: &mut Private) -> Result<Option<Value>> {
+        let mut memory = Memory::load(private);
+        let just_imported = memory.imported && memory.seen.is_none();
+        let (guests, place) = (self.guests(state)?, self.dialect.place(state)?);
+        let mut guest = match guests.refresh(&place).await {
+            Ok(Some(guest)) if memory.owns(&guest) => guest,
+            // It may yet get the description that proves it ours.
+            Ok(Some(guest)) if guest.get("lock").is_some() => return Ok(Some(state.clone())),
+            Ok(_) => return Ok(None),
+            Err(error) if error.status() == Some(595) && !just_imported => {
+                self.cx.warn(
+                    format!("{place} was not refreshed"),
+                    format!("Its node does not answer, so its state is kept as it was.\n\n{error}"),
+                );
+                return Ok(Some(state.clone()));
+            }
+            Err(error) => {
+                return Err(Diagnostic::from(error).context(format!("Could not read {place}")));
+            }
+        };
+        self.keep_hidden_pool(&guests, &mut guest, state).await?;
+        if let Err(stranger) = memory.recognise(&guest) {
+            self.cx.warn(stranger.summary, stranger.detail);
+        }
+
+        let mut found = self.lift(&guest, state, just_imported);
+        self.refresh_addresses(&guests, &guest, &mut found, &mut memory)
+            .await;
+        let configured = memory.node.get_or_insert_with(|| {
+            if just_imported {
+                guest.place.node.clone()
+            } else {
+                place.node
+            }
+        });
+        memory.moved |= *configured != guest.place.node;
+        memory.uuid = memory.uuid.or(guest.uuid());
+        memory.nonce = None;
+        memory.seen = Some(guest.for_planning());
+        memory.store(private);
+        Ok(Some(found))
+    }
+
+    pub(super) fn lift(&self, guest: &Observed, shape: &Value, everything: bool) -> Value {
+        self.dialect.identify(
+            self.dialect.lift(self.table, guest, shape, everything),
+            &guest.place,
+        )
+    }
+
+    /// Without Pool.Audit the cluster's list names no pool, which must not read as having left it.
+    pub(super) async fn keep_hidden_pool(
+        &self,
+        guests: &Guests,
+        guest: &mut Observed,
+        state: &Value,
+    ) -> Result<()> {
+        if let (None, Some(pool)) = (&guest.pool, state[self.names.pool].non_empty())
+            && !guests.sees_pool(pool).await?
+        {
+            guest.pool = Some(pool.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Asks once. A running guest that does not answer keeps the addresses that it had.
+    async fn refresh_addresses(
+        &self,
+        guests: &Guests,
+        guest: &Observed,
+        state: &mut Value,
+        memory: &mut Memory,
+    ) {
+        let had_addresses = self
+            .names
+            .addresses
+            .first()
+            .is_some_and(|name| !state[*name].is_zero());
+        let reports = guest.running && guest.reports_addresses();
+        if !reports
+            || self
+                .names
+                .addresses
+                .first()
+                .is_some_and(|name| state[*name].is_null())
+        {
+            self.dialect.show_addresses(state, guest, None);
+        }
+        if !reports
+            || self
+                .dialect
+                .address_wait(state, &Value::Null, guest)
+                .is_none()
+        {
+            return;
+        }
+        let why = match guests.glance(guest, memory.answered.unwrap_or(had_addresses)).await {
+            Answer::Given(addresses) => {
+                memory.answered = Some(true);
+                return self.dialect.show_addresses(state, guest, Some(&addresses));
+            }
+            Answer::Failed(error) => error.to_string(),
+            Answer::Silent | Answer::NotAsked if !had_addresses => return,
+            Answer::Silent => {
+                memory.answered = Some(false);
+                "Its guest agent does not answer.".to_owned()
+            }
+            Answer::NotAsked => "It was not asked, because other agents on its node are silent and each takes seconds.".to_owned(),
+        };
+        self.cx.warn(
+            format!("{} keeps its last known addresses", guest.place),
+            why,
+        );
+    }
+}
