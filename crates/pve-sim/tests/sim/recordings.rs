@@ -96,7 +96,6 @@ fn comparable(value: &Value, key: &str) -> Value {
 }
 
 #[tokio::test]
-#[ignore = "containers are not loaded yet"]
 async fn a_loaded_cluster_reads_back_its_access_storage_and_settings() {
     let Some(cases) = shared("cases") else { return };
     let areas = [
