@@ -53,8 +53,23 @@ pub async fn answer(
     if let Some(logged) = cluster.state().traffic.logged(number) {
         logged.status = Some(reply.status);
     }
+    let mut response = reply.encode(&head.headers);
+    let date = http_date(cluster.with(|state| state.now()));
+    response
+        .headers_mut()
+        .extend(date.map(|date| (http::header::DATE, date)));
     pause(latency / 2).await;
-    Ok(reply.encode(&head.headers))
+    Ok(response)
+}
+
+fn http_date(seconds: u64) -> Option<http::HeaderValue> {
+    let time = jiff::Timestamp::from_second(seconds.try_into().ok()?).ok()?;
+    let printer = jiff::fmt::rfc2822::DateTimePrinter::new();
+    printer
+        .timestamp_to_rfc9110_string(&time)
+        .ok()?
+        .try_into()
+        .ok()
 }
 
 async fn perform(
