@@ -81,7 +81,11 @@ async fn connect(sim: Sim, name: &str, password: &str) -> Cli {
         .iter()
         .any(|case| name.strip_prefix("bpg/") == Some(case))
     {
-        cli.provider(&format!("username = \"root@pam\"\npassword = {password:?}"));
+        let port = cli.sim.listen_ssh(0).await.unwrap().port;
+        let node = format!("node {{\nname = \"pve\"\naddress = \"127.0.0.1\"\nport = {port}\n}}");
+        cli.provider(&format!(
+            "username = \"root@pam\"\npassword = {password:?}\nssh {{\n{node}\n}}"
+        ));
     }
     cli
 }
