@@ -2,7 +2,6 @@
 //!
 //! Invariant: it shares no code with the provider, computes every answer, and reads time only from tokio's clock, so
 //! tests can run it paused.
-#![allow(dead_code)]
 
 #[macro_use]
 mod error;
@@ -37,7 +36,7 @@ pub use cluster::{Options, Release};
 pub use controls::Sim;
 pub use error::Error;
 pub use faults::{Fault, LoggedRequest, On, ReplyLost};
-#[allow(unused_imports)]
+
 pub use guests::public::*;
 pub use http::Listener;
 #[cfg(unix)]

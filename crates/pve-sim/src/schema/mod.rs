@@ -230,7 +230,7 @@ fn check_object<'a>(
             Some(options) => options
                 .iter()
                 .find(|option| applies(option, &rule["type-property"])),
-            None => Some(rule),
+            None => Some(rule).filter(|rule| applies(rule, &rule["type-property"])),
         });
         let Some(rule) = rule else {
             errors.extend(closed.then(|| (at(name), UNKNOWN.into())));

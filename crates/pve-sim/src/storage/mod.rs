@@ -10,7 +10,7 @@ mod volumes;
 use std::collections::BTreeMap;
 
 pub use blob::{Blob, BlobWriter, Download, FILE_MODE};
-#[allow(unused_imports)]
+
 pub use names::{FILE_CONTENT, Feature, VolumeName, directory_of, split_volid};
 pub use volumes::Volume;
 

@@ -67,8 +67,6 @@ pub enum Feature {
     Snapshot,
     LinkedClone,
     Template,
-    Copy,
-    Rename,
 }
 
 /// The storage and the name in a volume id; `None` for a path or anything else.
@@ -153,9 +151,6 @@ impl Storages {
                 volume.is_base && layered && (native || volume.format != "subvol")
             }
             Feature::Template => current && layered,
-            Feature::Copy if of_snapshot => snapshots && !matches!(kind, "zfspool" | "zfs"),
-            Feature::Copy => true,
-            Feature::Rename => current && (layered || kind == "lvm"),
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::schema::ensure;
 pub struct Volume {
     /// In bytes; for a file, its length.
     pub size: u64,
-    /// Stands for the data: a copy, move or rename keeps it, and a blank volume has a new one.
+    /// Stands for the data: a move or rename keeps it, and a blank volume has a new one.
     pub data_id: u64,
     /// A file's content.
     pub blob: Option<Blob>,
@@ -101,19 +101,6 @@ impl Storages {
         let key = self.vacancy(node, &storage, vmid, format, name)?;
         let volume = self.blank(rounded(&storage, bytes));
         Ok(self.insert(node, &storage, key, volume))
-    }
-
-    /// Makes `target`, a volume just allocated for a copy, hold the data of `source`.
-    pub fn copy_data(
-        &mut self,
-        source_node: &str,
-        source: &str,
-        target_node: &str,
-        target: &str,
-    ) -> Result<()> {
-        let data_id = self.existing(source_node, source)?.1.data_id;
-        self.existing_mut(target_node, target)?.data_id = data_id;
-        Ok(())
     }
 
     /// Removes a volume, and says whether it existed.
