@@ -3,4 +3,6 @@
 #[macro_use]
 pub mod harness;
 
+mod connecting;
+mod files;
 mod schema;
