@@ -122,7 +122,11 @@ pub async fn rollback(op: Op) -> Result<Value> {
             restored.set(key, value);
         }
         for (_, disk) in config.current.disks() {
-            if op.owns(&disk) && !disk.is_cdrom() {
+            let stays = restored
+                .disks()
+                .iter()
+                .any(|(_, d)| d.volume == disk.volume);
+            if op.owns(&disk) && !disk.is_cdrom() && !stays {
                 restored.add_unused(&disk.volume);
             }
         }
@@ -165,7 +169,7 @@ pub async fn delete(op: Op) -> Result<Value> {
                 }
             }
             for (_, disk) in snapshot.disks() {
-                if op.owns(&disk) && !disk.is_cdrom() && !config.in_snapshot(&disk.volume) {
+                if op.owns(&disk) && !disk.is_cdrom() && !config.used_elsewhere(&disk.volume, "") {
                     config.current.add_unused(&disk.volume);
                 }
             }

@@ -87,12 +87,7 @@ impl Op {
     pub fn import_source(&self, source: &str) -> Result<Image> {
         let storages = &self.state().storage;
         let path = storages.path(source).unwrap_or(source.to_owned());
-        let all = storages.definitions.values();
-        let at_path = || {
-            let mut all = all.flat_map(|storage| storages.list(&self.node, storage));
-            let found = all.find(|(id, _)| storages.path(id).is_ok_and(|own| path.ends_with(&own)));
-            found.map(|(_, volume)| volume)
-        };
+        let at_path = || storages.find(&self.node, &storages.file_at(&self.node, &path)?);
         let Some(volume) = storages.find(&self.node, source).or_else(at_path) else {
             fail!("failed to stat '{path}'");
         };
@@ -152,7 +147,8 @@ impl Op {
 
     /// Makes a linked clone for this guest.
     pub async fn link(&self, base: &str) -> Result<String> {
-        let (own, source) = (self.state().rng.u64(1 << 32..), self.volume(base)?.data);
+        let source = self.volume(base)?.data;
+        let own = self.state().rng.u64(1 << 32..);
         self.state().guests.origins.insert(own, source);
         let link = self.cluster.with_storage(&self.node, base, |all| {
             let volume = all.linked_clone(&self.node, base, self.id)?;
