@@ -219,8 +219,10 @@ fn check_object<'a>(
             .is_none_or(|types| instance.is_some_and(|own| items(types).contains(own)))
     };
     for (name, rule) in members(declared).filter(|(name, _)| !values.contains_key(*name)) {
-        let excused =
-            rule["optional"] == 1 || rule.get("alias").is_some() || rule.get("oneOf").is_some();
+        let excused = rule["optional"] == 1
+            || rule["optional"] == "1"
+            || rule.get("alias").is_some()
+            || rule.get("oneOf").is_some();
         if !excused && !name.ends_with("[n]") && applies(rule, &rule["type-property"]) {
             errors.insert(at(name), MISSING.into());
         }
