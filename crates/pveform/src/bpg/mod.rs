@@ -1,15 +1,21 @@
 //! The types of bpg/proxmox, and those that only pveform has.
 
+mod access;
 pub mod files;
 mod guest_lists;
 mod inventory;
 mod placement;
+mod pools;
+mod storage;
 mod vm;
 
 use crate::plugin::Registration;
 
 /// Each family's list of types.
 const FAMILIES: &[fn() -> Vec<Registration>] = &[
+    access::types,
+    pools::types,
+    storage::types,
     files::types,
     guest_lists::types,
     inventory::types,

@@ -47,7 +47,7 @@ impl Generic {
     }
 
     /// Add its outputs with [`Listing::column`] or [`Listing::rows`]. Keys in the list's path become arguments.
-    pub fn listing(self, description: &'static str, example: &'static str) -> Listing {
+    pub fn listing(mut self, description: &'static str, example: &'static str) -> Listing {
         let keys = self
             .list_template()
             .keys()
@@ -57,6 +57,8 @@ impl Generic {
             Flavour::Sdk => Definition::sdk(description, arguments),
             Flavour::Framework => Definition::framework(description, arguments),
         };
+        let fields = self.definition.table.fields().iter().cloned();
+        self.definition.table = fields.map(Field::output).collect();
         Listing {
             generic: self,
             definition: definition.example(example),

@@ -297,7 +297,8 @@ impl Field {
         };
         let absent = self.api.absent.or(&self.default);
         let value = value.or(absent);
-        let left_out = prior.is_null() && self.default.is_null() && !self.is_computed();
+        let left_out =
+            prior.is_null() && self.default.is_null() && self.presence == Presence::Optional;
         match (value, &self.shape) {
             (Value::Null, Shape::Object(table)) if prior.is_set() => table.read_api(value, prior),
             (Value::Null, _) if prior.is_zero() && prior.is_set() => prior.clone(),

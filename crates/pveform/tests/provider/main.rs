@@ -3,6 +3,9 @@
 #[macro_use]
 pub mod harness;
 
+mod access;
 mod connecting;
 mod files;
+mod generic;
 mod schema;
+mod storage;
