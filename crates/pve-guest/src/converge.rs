@@ -20,8 +20,15 @@ impl Guests {
         pin(&mut spec, guest, &first);
         self.check_migration(guest, &first.steps).await?;
 
+        // Outside HA a step takes effect at once, so a guest leaves it first and joins it last.
+        if spec.ha == Want::Absent {
+            self.enrol(guest, None).await?;
+        }
         let mut done = Vec::new();
-        let outcome = self.take_steps(guest, &mut spec, &mut done).await;
+        let mut outcome = self.take_steps(guest, &mut spec, &mut done).await;
+        if let (Ok(()), Want::Set(entry)) = (&outcome, &spec.ha) {
+            outcome = self.enrol(guest, Some(entry)).await;
+        }
         if outcome.is_err() {
             let wanted_running =
                 found.running && spec.power == Some(Power::Running) && !spec.template;

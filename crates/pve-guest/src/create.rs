@@ -26,10 +26,33 @@ pub enum Origin {
     Clone(CloneSource),
 }
 
+/// The guest that a clone copies, which is found on any node.
+#[derive(Clone, Debug)]
+pub enum Original {
+    /// By its id, with the node to look on first.
+    At(Place),
+    Named(Kind, String),
+}
+
+impl Original {
+    fn kind(&self) -> Kind {
+        let (Self::At(Place { kind, .. }) | Self::Named(kind, _)) = self;
+        *kind
+    }
+}
+
+impl std::fmt::Display for Original {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::At(place) => place.fmt(out),
+            Self::Named(kind, name) => write!(out, "the {} {name}", noun(*kind)),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct CloneSource {
-    /// Where to look first. The source is found on any node.
-    pub place: Place,
+    pub original: Original,
     /// `None` leaves it to Proxmox: linked for a template, otherwise full.
     pub full: Option<bool>,
     pub storage: Option<String>,
@@ -43,8 +66,12 @@ pub struct CloneSource {
 
 impl CloneSource {
     pub fn new(place: Place) -> Self {
+        Self::of(Original::At(place))
+    }
+
+    pub fn of(original: Original) -> Self {
         Self {
-            place,
+            original,
             full: None,
             storage: None,
             format: None,
@@ -311,44 +338,53 @@ impl Guests {
         Ok(Some(false))
     }
 
+    /// What a clone on `node` would be like at first, if its source exists by now. It bears the source's id.
+    pub async fn preview_clone(
+        &self,
+        wanted: &CloneSource,
+        node: &str,
+    ) -> pve::Result<Option<Observed>> {
+        let Some(place) = self.place_of(&wanted.original, node).await? else {
+            return Ok(None);
+        };
+        Ok(self
+            .refresh(&place)
+            .await?
+            .map(|source| likeness(&source, node)))
+    }
+
+    async fn place_of(&self, original: &Original, near: &str) -> pve::Result<Option<Place>> {
+        match original {
+            Original::At(place) => Ok(Some(place.clone())),
+            Original::Named(kind, name) => self.named(*kind, name, near).await,
+        }
+    }
+
     async fn clone_request(
         &self,
         wanted: &CloneSource,
         node: &str,
         spec: &Spec,
     ) -> Result<Birth, Problem> {
-        let kind = wanted.place.kind;
+        let original = &wanted.original;
+        let kind = original.kind();
         let failed = |cause| {
             Problem::failed(
-                format!("Could not read {}, the source of the clone", wanted.place),
+                format!("Could not read {original}, the source of the clone"),
                 &cause,
             )
         };
-        let source = self
-            .find(&wanted.place)
-            .await
-            .map_err(failed)?
-            .ok_or_else(|| {
-                let detail = format!(
-                    "No {} on any node has the id {}. Correct the id, or make the template first.",
-                    noun(kind),
-                    wanted.place.id
-                );
-                Problem::new(
-                    "clone",
-                    format!("The source of the clone, {}, does not exist", wanted.place),
-                    detail,
-                )
-            })?;
+        let source = match self.place_of(original, node).await.map_err(failed)? {
+            Some(place) => self.find(&place).await.map_err(failed)?,
+            None => None,
+        };
+        let source = source.ok_or_else(|| {
+            let detail = format!("No node has such a {} that this account may see. Correct the source, or make the template first.", noun(kind));
+            Problem::new("clone", format!("The source of the clone, {original}, does not exist"), detail)
+        })?;
         if wanted.snapshot.is_none() {
             // What would be refused of the clone is refused of its source, before anything is made.
-            let mut likeness = Observed {
-                running: false,
-                pending: Default::default(),
-                ..source.clone()
-            };
-            likeness.place.node = node.to_owned();
-            plan(spec, &likeness)?;
+            plan(spec, &likeness(&source, node))?;
         }
 
         let volumes: Vec<Drive> = source.drives().filter(|drive| !drive.is_cdrom()).collect();
@@ -411,6 +447,15 @@ impl Guests {
     }
 }
 
+fn likeness(source: &Observed, node: &str) -> Observed {
+    Observed {
+        place: source.place.on(node),
+        running: false,
+        pending: Default::default(),
+        ..source.clone()
+    }
+}
+
 fn create_request(origin: &Origin, node: &str, spec: &mut Spec) -> Result<Birth, Problem> {
     let (kind, mut params) = match origin {
         Origin::Image {
@@ -454,6 +499,9 @@ fn create_request(origin: &Origin, node: &str, spec: &mut Spec) -> Result<Birth,
             params.set(key, value);
             spec.settle(key, value);
         }
+    }
+    for (name, value) in &spec.at_creation {
+        params.set(name, value);
     }
     // A VM gets its uuid only if `smbios1` is not sent at all.
     if let Some(smbios) = params

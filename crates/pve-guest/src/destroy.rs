@@ -58,15 +58,7 @@ impl Guests {
     async fn stop_for_good(&self, guest: &mut Observed, disposal: &Disposal) -> pve::Result<()> {
         if guest.under_ha {
             // Leaving HA first spares the wait for its manager. Without Sys.Console, the manager does the stopping.
-            let service = format!(
-                "{}:{}",
-                if guest.place.kind == Kind::Vm {
-                    "vm"
-                } else {
-                    "ct"
-                },
-                guest.place.id
-            );
+            let service = crate::ha::service(&guest.place);
             match self
                 .client
                 .delete(path!("/cluster/ha/resources/{}", service), Params::new())

@@ -1,6 +1,6 @@
 //! The lists of guests that a run fetches once and shares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use pve::{Lenient, Params, Shared, VmId, path};
@@ -15,6 +15,7 @@ pub(crate) struct Inventory {
     /// The nodes that a refresh could not reach.
     pub down: Mutex<BTreeMap<String, pve::Error>>,
     pub tags_keep_case: Shared<(), bool>,
+    pub has_ha_groups: Shared<(), bool>,
 }
 
 /// A guest in the cluster's list, which leaves out those that the account may not see.
@@ -79,6 +80,51 @@ impl Guests {
             .nodes
             .get((node.to_owned(), kind), fetch)
             .await
+    }
+
+    /// The guest called `name`. One on `node` comes first, and then a template.
+    pub(crate) async fn named(
+        &self,
+        kind: Kind,
+        name: &str,
+        node: &str,
+    ) -> pve::Result<Option<Place>> {
+        let mut found: Vec<(Place, bool)> = Vec::new();
+        let members = self.members().await?;
+        let bears_it = |member: &&Member| member.place.kind == kind && member.summary.name == name;
+        found.extend(
+            members
+                .values()
+                .filter(bears_it)
+                .map(|member| (member.place.clone(), member.summary.template)),
+        );
+        if found.is_empty() {
+            // The cluster's list learns a new guest's name late, where its node knows it at once.
+            let members = self.fresh_members().await?;
+            let nodes: BTreeSet<&String> =
+                members.values().map(|member| &member.place.node).collect();
+            for node in nodes {
+                let listed = match self.on_node(node, kind).await {
+                    Err(error) if error.status() == Some(595) => continue,
+                    listed => listed?,
+                };
+                let named = listed.iter().filter(|(_, summary)| summary.name == name);
+                found.extend(named.map(|(id, summary)| {
+                    (
+                        Place {
+                            kind,
+                            id: *id,
+                            node: node.clone(),
+                        },
+                        summary.template,
+                    )
+                }));
+            }
+        }
+        let best = found
+            .into_iter()
+            .min_by_key(|(place, template)| (place.node != node, !template));
+        Ok(best.map(|(place, _)| place))
     }
 
     /// Brings the shared lists up to date with a guest that we made or changed.

@@ -10,6 +10,7 @@ mod converge;
 mod create;
 mod destroy;
 mod guests;
+mod ha;
 mod ids;
 mod inventory;
 pub mod keys;
@@ -19,17 +20,20 @@ mod plan;
 mod power;
 mod problem;
 mod read;
+mod seed;
 mod spec;
 mod steps;
 
 pub use addresses::{AddressWait, Addresses, Answer, Interface};
-pub use create::{CloneSource, Origin, Unborn};
+pub use create::{CloneSource, Origin, Original, Unborn};
 pub use destroy::Disposal;
 pub use guests::{Guests, Ledger, Timeouts};
+pub use ha::HaEntry;
 pub use inventory::{Member, Summary};
 pub use observed::{Drive, Kind, Observed, Place};
 pub use plan::{Edit, Plan, Step, plan};
 pub use problem::Problem;
+pub use seed::Seed;
 pub use spec::{
     CloudInitDrive, Content, Extent, Power, Properties, Restart, Setting, Spec, Volume, Want,
 };

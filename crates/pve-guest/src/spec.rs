@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pve::{Secret, Size};
 
-use crate::{Drive, keys};
+use crate::{Drive, HaEntry, keys};
 
 /// What a configuration asks of one thing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,6 +43,11 @@ pub struct Spec {
     pub id_map: Option<Vec<String>>,
     /// Families of slots (`net`, `serial`, `scsi`) whose unnamed members are removed.
     pub owned: BTreeSet<&'static str>,
+    /// Slots that are not emptied while they hold another guest's volume.
+    pub spares_foreign: BTreeSet<String>,
+    /// Further parameters of the call that makes a guest, unless that is a clone.
+    pub at_creation: BTreeMap<&'static str, String>,
+    pub ha: Want<HaEntry>,
     pub template: bool,
     /// `None` leaves the guest running or stopped, as it was found.
     pub power: Option<Power>,
@@ -62,6 +67,8 @@ pub enum Restart {
     Allowed { except_for: BTreeSet<String> },
     /// It may not. `because` ends the sentence "It is not restarted, because".
     Refused { because: String },
+    /// It may not, and a change that would stay pending for that reason is an error.
+    Forbidden { because: String },
 }
 
 impl Default for Restart {
@@ -145,6 +152,7 @@ impl Spec {
             .filter(|lines| prior.id_map.as_ref() != Some(lines));
         self.pool = self.pool.clone().unless(self.pool == prior.pool);
         narrow_whole(&mut self.cloud_init, &prior.cloud_init);
+        narrow_whole(&mut self.ha, &prior.ha);
         narrow_whole(&mut self.password, &prior.password);
         self.template &= !prior.template;
         self.power = self.power.filter(|power| prior.power != Some(*power));

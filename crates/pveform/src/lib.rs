@@ -7,6 +7,7 @@ pub mod guest;
 pub mod plugin;
 pub mod provider;
 pub mod table;
+pub mod telmate;
 
 /// What a module that defines types needs: `use crate::prelude::*`.
 pub mod prelude {
@@ -24,6 +25,6 @@ pub mod prelude {
 
 /// Every type that the provider serves.
 fn types() -> Vec<plugin::Registration> {
-    let families = [bpg::types()];
+    let families = [bpg::types(), telmate::types()];
     families.into_iter().flatten().collect()
 }

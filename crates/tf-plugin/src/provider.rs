@@ -88,6 +88,10 @@ pub trait Provider: Send + Sync {
     fn identity(&self, name: &str, state: &Value) -> Value;
     fn validate(&self, call: &Call, kind: Kind, name: &str, config: &Value) -> Result<()>;
     fn configure(&self, call: &Call, config: Value) -> Result<()>;
+    /// Reshapes a saved state, which conforms to no schema yet, if an older release wrote it.
+    fn upgrade(&self, _name: &str, state: Value) -> Value {
+        state
+    }
     /// Turns the state of a `source` resource, which conforms to no schema yet, into that of a `name`.
     fn move_state(
         &self,

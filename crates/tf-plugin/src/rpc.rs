@@ -143,10 +143,13 @@ impl Rpc {
         Ok(Default::default())
     }
 
-    /// Every schema is at version 0, so an upgrade only adds and drops attributes.
+    /// Every schema is at version 0, so only the shape of a state tells how old it is.
     async fn upgrade_state(&self) -> Result<proto::ValueReply> {
         let request: proto::UpgradeRequest = self.request()?;
-        let value = self.encode(Kind::Resource, &request.name, raw_state(request.raw)?);
+        let state = self
+            .provider
+            .upgrade(&request.name, raw_state(request.raw)?);
+        let value = self.encode(Kind::Resource, &request.name, state);
         Ok(proto::ValueReply {
             value,
             diagnostics: Vec::new(),

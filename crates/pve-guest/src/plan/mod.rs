@@ -187,7 +187,8 @@ fn restart_or_wait(
     for (key, effect) in effects {
         match (effect, &spec.restart) {
             (Effect::Live, _) => false,
-            (Effect::Offline, Restart::Refused { because }) => {
+            (Effect::Offline, Restart::Refused { because })
+            | (_, Restart::Forbidden { because }) => {
                 return Err(Problem::new(
                     &key,
                     format!("{} must be stopped to change {key}", guest.place),

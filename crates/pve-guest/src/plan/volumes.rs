@@ -24,6 +24,9 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
             work,
         };
         match (want, guest.drive(slot.name)) {
+            (Want::Absent, Some(drive))
+                if spec.spares_foreign.contains(slot.name)
+                    && drive.owner().is_some_and(|owner| owner != guest.place.id) => {}
             (Want::Absent, Some(drive)) => slot.detach(&drive),
             (Want::Set(volume), Some(drive)) if holds(&drive, volume, guest) => {
                 slot.adapt(&drive, volume)?

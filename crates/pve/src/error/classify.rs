@@ -18,6 +18,7 @@ const PHRASES: &[(&str, Kind)] = &[
     ("not available with api token", Kind::Forbidden),
     ("permission check failed", Kind::Forbidden),
     ("missing privileges to access", Kind::Forbidden),
+    ("groups have been migrated to rules", Kind::GroupsMigrated),
     ("no quorum", Kind::NoQuorum),
     ("got lock request timeout", Kind::LockTimeout),
     ("got no worker upid", Kind::Unreachable),

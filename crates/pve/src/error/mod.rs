@@ -39,6 +39,8 @@ pub enum Kind {
     BadParameter,
     /// This version of Proxmox has no such call.
     Unsupported,
+    /// The cluster has turned its HA groups into rules.
+    GroupsMigrated,
     /// The volume exists, and is too empty to be described.
     EmptyVolume,
     ChecksumMismatch,

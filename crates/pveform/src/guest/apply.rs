@@ -3,9 +3,9 @@
 //! Invariant: from the moment a guest may exist, `change.state` names it.
 
 use pve::{Contended, Permit};
-use pve_guest::{Content, Guests, Observed, Origin, Problem, Restart, Spec, Want};
+use pve_guest::{Content, Guests, Observed, Origin, Place, Problem, Restart, Spec, Want};
 
-use super::{Memory, Operation};
+use super::{Creation, Memory, Operation};
 use crate::prelude::*;
 
 impl Operation<'_> {
@@ -28,7 +28,21 @@ impl Operation<'_> {
         let mut spec = self.dialect.lower(self.table, &planned, &Value::Null)?;
         self.dialect
             .complete(&mut spec, &Value::Null, &planned, &config, creation.id);
-        let blank = is_blank(&creation.origin, &spec);
+        spec.node.get_or_insert_with(|| creation.node.clone());
+        if let Some(id) = creation.id.filter(|_| self.dialect.recycles(&planned))
+            && let Some(guest) = guests
+                .find(&Place {
+                    kind: self.dialect.kind(),
+                    id,
+                    node: creation.node.clone(),
+                })
+                .await?
+        {
+            change.state = self.dialect.identify(planned.clone(), &guest.place);
+            return self
+                .finish(guests, guest, spec, &creation, change, memory)
+                .await;
+        }
         let random_ids = self.cx.settings()?.random_vm_ids.clone();
         let place = match guests
             .create(
@@ -50,7 +64,7 @@ impl Operation<'_> {
             }
         };
         change.state = self.dialect.identify(planned.clone(), &place);
-        memory.node = Some(creation.node);
+        memory.node = Some(creation.node.clone());
         if creation.id.is_none() {
             self.dialect
                 .complete(&mut spec, &Value::Null, &planned, &config, Some(place.id));
@@ -62,10 +76,29 @@ impl Operation<'_> {
                 Problem::failed(format!("{place} was made, but could not be read"), &cause),
             )
         };
-        let mut guest = guests
+        let guest = guests
             .read_new(&place, spec.pool.value())
             .await
             .map_err(unread)?;
+        self.finish(guests, guest, spec, &creation, change, memory)
+            .await
+    }
+
+    /// Brings a guest that has just become ours to its spec.
+    async fn finish(
+        &self,
+        guests: &Guests,
+        mut guest: Observed,
+        spec: Spec,
+        creation: &Creation,
+        change: &mut Change,
+        memory: &mut Memory,
+    ) -> Result<()> {
+        let planned = change.planned.clone();
+        let blank = is_blank(
+            &creation.origin,
+            &self.dialect.lower(self.table, &planned, &Value::Null)?,
+        );
         let mut outcome = guests.converge(&mut guest, spec).await;
         if let (Ok(()), Some(limit), true) = (&outcome, creation.reboot, guest.running) {
             outcome = guests.reboot_when_booted(&mut guest, limit, blank).await;

@@ -15,6 +15,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'~');
 
+/// What Proxmox shows for any password, and what a peer may keep in its state.
+pub const MASK: &str = "**********";
+
 pub fn description() -> Field {
     string("description")
         .length(0..=8192)

@@ -6,6 +6,8 @@
 mod apply;
 pub mod binding;
 pub mod fields;
+mod ha;
+pub mod hardware;
 mod memory;
 mod plan;
 mod refresh;
@@ -91,6 +93,11 @@ pub trait Dialect: Send + Sync {
         })
     }
 
+    /// Reshapes a saved state that an older release of the peer wrote. It conforms to no schema yet.
+    fn upgrade(&self, state: Value) -> Value {
+        state
+    }
+
     /// Adjusts the table's plan: what is replaced, adopted or unknown. It is in the user's spelling.
     fn adjust(&self, _cx: &Context, _plan: &mut Plan, _memory: &Memory) -> Result<()> {
         Ok(())
@@ -100,6 +107,21 @@ pub trait Dialect: Send + Sync {
     fn foresee(&self, _plan: &mut Plan, _steps: &pve_guest::Plan) {}
 
     fn creation(&self, planned: &Value, config: &Value) -> Result<Creation>;
+
+    /// Whether a guest that already has the wanted id is taken over, where it would be an error.
+    fn recycles(&self, _planned: &Value) -> bool {
+        false
+    }
+
+    /// The attributes that hold the guest's HA state and group, if the dialect has them.
+    fn ha_names(&self) -> Option<[&'static str; 2]> {
+        None
+    }
+
+    /// Whether `state` tells of pending changes, which a refresh then has to look for in a container too.
+    fn shows_pending(&self, _state: &Value) -> bool {
+        false
+    }
 
     /// Everything that `state` asks of a guest. `earlier` is the state before it, or null: what that managed is
     /// managed still.
@@ -194,6 +216,10 @@ impl Resource for Guest {
 
     async fn delete(&self, cx: &Context, state: &Value, private: &Private) -> Result<()> {
         Operation::new(self, cx).delete(state, private).await
+    }
+
+    fn upgrade(&self, state: Value) -> Value {
+        self.0.upgrade(state)
     }
 
     async fn import(&self, _cx: &Context, id: &str, private: &mut Private) -> Result<Value> {

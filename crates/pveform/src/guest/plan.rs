@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pve::VmId;
-use pve_guest::{Observed, Place, Step};
+use pve_guest::{Observed, Origin, Place, Spec, Step, keys};
 
-use super::{Memory, Operation};
+use super::{Creation, Memory, Operation};
 use crate::prelude::*;
 
 impl Operation<'_> {
@@ -16,8 +16,9 @@ impl Operation<'_> {
             Memory::load(&plan.private)
         };
         self.dialect.adjust(self.cx, plan, &memory)?;
+        self.warn_of_ha_group(&plan.config).await?;
         if plan.prior.is_null() {
-            return self.plan_create(plan);
+            return self.plan_create(plan).await;
         }
         self.plan_tag_case(plan).await?;
         if plan.planned == plan.prior {
@@ -38,15 +39,7 @@ impl Operation<'_> {
             self.warn_of_replacement(plan, &guest);
             return Ok(());
         }
-        let unknown = |(name, value): &(&str, &Value)| {
-            value.has_unknown() && !self.names.harmless.contains(name)
-        };
-        let unknown: Vec<&str> = plan
-            .config
-            .entries()
-            .filter(unknown)
-            .map(|(name, _)| name)
-            .collect();
+        let unknown = self.unknown_inputs(&plan.config);
         if !unknown.is_empty() {
             if guest.running {
                 let detail = format!(
@@ -85,7 +78,7 @@ impl Operation<'_> {
         Ok(())
     }
 
-    fn plan_create(&self, plan: &Plan) -> Result<()> {
+    async fn plan_create(&self, plan: &Plan) -> Result<()> {
         let planned = self.table.canonical(plan.planned.clone());
         let Ok(spec) = self.dialect.lower(self.table, &planned, &Value::Null) else {
             return Ok(());
@@ -108,14 +101,76 @@ impl Operation<'_> {
             || "A new guest".to_owned(),
             |name| format!("The new guest {name}"),
         );
-        self.warn_of_root(&name, &planned, &needs_root)
+        self.warn_of_root(&name, &planned, &needs_root)?;
+        self.plan_clone(&name, plan, &planned, &spec).await
+    }
+
+    /// A clone that is to have the declared drives and no others: refuses a shrink, and names what it drops.
+    async fn plan_clone(
+        &self,
+        name: &str,
+        plan: &Plan,
+        planned: &Value,
+        spec: &Spec,
+    ) -> Result<()> {
+        let drops = keys::BUSES.iter().any(|bus| spec.owned.contains(bus));
+        let drives = self
+            .dialect
+            .attribute(self.table, planned, "scsi0")
+            .unwrap_or_default();
+        if !drops || !self.cx.is_configured() || plan.config[drives.as_str()].has_unknown() {
+            return Ok(());
+        }
+        let Ok(Creation {
+            origin: Origin::Clone(source),
+            node,
+            ..
+        }) = self.dialect.creation(planned, &plan.config)
+        else {
+            return Ok(());
+        };
+        // The source may be made in this very run. The apply will see.
+        let Ok(Some(clone)) = self.guests(planned)?.preview_clone(&source, &node).await else {
+            return Ok(());
+        };
+        let drives = Spec {
+            volumes: spec.volumes.clone(),
+            owned: spec.owned.clone(),
+            ..Spec::default()
+        };
+        let steps = pve_guest::plan(&drives, &clone)
+            .map_err(|problem| self.diagnostic(planned, problem))?;
+        if !steps.detached.is_empty() {
+            let slots: Vec<&str> = steps.detached.keys().map(String::as_str).collect();
+            self.cx.warn(
+                format!("{name} will not have every disk of {}", clone.place),
+                format!("The configuration does not declare {}, so the clone's copy is detached and kept as unused. To keep a disk, declare it or mark its slot as ignored.", slots.join(", ")),
+            );
+        }
+        Ok(())
+    }
+
+    /// The attributes that are known only after apply, and could matter to a running guest.
+    fn unknown_inputs<'v>(&self, config: &'v Value) -> Vec<&'v str> {
+        let unknown = |(name, value): &(&str, &Value)| {
+            value.has_unknown() && !self.names.harmless.contains(name)
+        };
+        config
+            .entries()
+            .filter(unknown)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// Tags that differ only in case are the same tags, unless the cluster is set to keep their case.
     async fn plan_tag_case(&self, plan: &mut Plan) -> Result<()> {
         let name = self.names.tags;
         let spelling = |tags: &Value| -> BTreeSet<String> {
-            tags.strings().map(|tag| tag.trim().to_owned()).collect()
+            tags.strings()
+                .chain(tags.as_str())
+                .flat_map(keys::words)
+                .map(str::to_owned)
+                .collect()
         };
         let respelled = plan.config[name].is_set()
             && !plan.config[name].has_unknown()

@@ -10,7 +10,12 @@ impl Operation<'_> {
         let mut memory = Memory::load(private);
         let just_imported = memory.imported && memory.seen.is_none();
         let (guests, place) = (self.guests(state)?, self.dialect.place(state)?);
-        let mut guest = match guests.refresh(&place).await {
+        let read = if self.dialect.shows_pending(state) {
+            guests.find(&place).await
+        } else {
+            guests.refresh(&place).await
+        };
+        let mut guest = match read {
             Ok(Some(guest)) if memory.owns(&guest) => guest,
             // It may yet get the description that proves it ours.
             Ok(Some(guest)) if guest.get("lock").is_some() => return Ok(Some(state.clone())),
@@ -32,6 +37,8 @@ impl Operation<'_> {
         }
 
         let mut found = self.lift(&guest, state, just_imported);
+        self.refresh_ha(&guests, &guest, &mut found, just_imported)
+            .await?;
         self.refresh_addresses(&guests, &guest, &mut found, &mut memory)
             .await;
         let configured = memory.node.get_or_insert_with(|| {

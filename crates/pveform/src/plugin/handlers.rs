@@ -69,6 +69,11 @@ pub trait Resource: Handler {
         state.clone()
     }
 
+    /// Reshapes a saved state that an older release of the peer wrote. It conforms to no schema yet.
+    fn upgrade(&self, state: Value) -> Value {
+        state
+    }
+
     /// Converts the state of another type for a `moved` block. The type's own old name needs no help.
     fn move_from(&self, cx: &Context, source: &str, _instance: &mut Instance) -> Result<()> {
         let summary = format!("A {source} cannot be moved to a {}", cx.type_name());

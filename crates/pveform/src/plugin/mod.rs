@@ -134,6 +134,13 @@ impl tf_plugin::Provider for Pveform {
         Ok(())
     }
 
+    fn upgrade(&self, name: &str, state: Value) -> Value {
+        match self.resource(&Call::default(), name) {
+            Ok((resource, _)) => resource.upgrade(state),
+            Err(_) => state,
+        }
+    }
+
     fn move_state(
         &self,
         call: &Call,

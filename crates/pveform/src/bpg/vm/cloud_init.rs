@@ -4,11 +4,8 @@ use pve::Secret;
 use pve_guest::{CloudInitDrive, Observed, Setting, Spec, Want};
 
 use super::drives::{file_format, interface, shown_format};
-use crate::guest::fields::{decode_keys, encode_keys, key_lines, trimmed, volume_id};
+use crate::guest::fields::{MASK, decode_keys, encode_keys, key_lines, trimmed, volume_id};
 use crate::prelude::*;
-
-/// What Proxmox shows for any password, and what bpg keeps in its state.
-const MASK: &str = "**********";
 
 pub fn field() -> Field {
     let file = |name, part, doc| {

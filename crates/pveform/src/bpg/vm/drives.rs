@@ -10,6 +10,7 @@ use pve_guest::{Content, Drive, Extent, Observed, Spec, Volume, Want, keys};
 use crate::guest::Memory;
 use crate::guest::binding::{self, Silence};
 use crate::guest::fields::{trimmed, volume_id};
+use crate::guest::hardware::{decode_serial, encode_serial, lacks_option};
 use crate::prelude::*;
 
 /// The blocks that each stand for one fixed slot.
@@ -142,23 +143,6 @@ pub fn interface(slots: &'static str, expected: &'static str) -> Field {
         .pattern(slots, expected)
 }
 
-fn encode_serial(serial: &Value) -> Value {
-    const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'_')
-        .remove(b'.');
-    percent_encoding::utf8_percent_encode(serial.text(), ESCAPED)
-        .to_string()
-        .into()
-}
-
-fn decode_serial(serial: &Value) -> Value {
-    percent_encoding::percent_decode_str(serial.text())
-        .decode_utf8_lossy()
-        .as_ref()
-        .into()
-}
-
 pub fn validate(config: &Value) -> Result<()> {
     let cdrom = &config["cdrom"][0];
     let cdrom_slot = cdrom["interface"]
@@ -252,13 +236,6 @@ fn volume(table: &Table, block: &str, object: &Value) -> Result<Volume> {
         options,
         ..Volume::default()
     })
-}
-
-fn lacks_option(slot: &str, option: &str) -> bool {
-    matches!(
-        (keys::family(slot), option),
-        ("virtio", "ssd") | ("ide" | "sata", "iothread")
-    )
 }
 
 fn inner<'a>(table: &'a Table, block: &str) -> &'a Table {

@@ -1,11 +1,10 @@
 //! The blocks that describe the machine itself: processors, memory and firmware tables.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use pve::VmId;
 use pve_guest::{Setting, Spec, Want};
 
 use crate::guest::fields::trimmed;
+use crate::guest::hardware::{mark_smbios_encoded, smbios};
 use crate::prelude::*;
 
 const RANGES: &str = r"(\d+(-\d+)?(;\d+(-\d+)?)*)?";
@@ -150,42 +149,6 @@ fn numa() -> Field {
         .doc("A NUMA node of the VM.")
 }
 
-fn smbios() -> Field {
-    let decode = |text: &Value| {
-        STANDARD
-            .decode(text.text())
-            .ok()
-            .and_then(|bytes| String::from_utf8(bytes).ok())
-            .map_or(text.clone(), Value::from)
-    };
-    let text = |name, doc| {
-        string(name)
-            .default("")
-            .convert(|text| STANDARD.encode(text.text()).into(), decode)
-            .doc(doc)
-    };
-    let fields = [
-        text("family", "Product family."),
-        text("manufacturer", "Maker of the system."),
-        text("product", "Product name."),
-        text(
-            "serial",
-            "Serial number, from which cloud-init can also read a data source.",
-        ),
-        text("sku", "Stock-keeping unit."),
-        text("version", "Product version."),
-        string("uuid")
-            .optional_computed()
-            .normalize(|uuid| uuid.trim().to_lowercase())
-            .pattern("([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?", "a UUID")
-            .doc("UUID of the system. By default a random one."),
-    ];
-    block("smbios", fields)
-        .api("smbios1")
-        .always_sent()
-        .doc("What the guest reads from its SMBIOS system table.")
-}
-
 fn amd_sev() -> Field {
     let fields = [
         string("type")
@@ -216,13 +179,7 @@ fn amd_sev() -> Field {
 
 /// Adds the properties that follow from others, and have no attribute.
 pub fn complete(spec: &mut Spec, id: Option<VmId>) {
-    if let Some(Want::Set(Setting::Properties(smbios))) = spec.settings.get_mut("smbios1")
-        && smbios
-            .iter()
-            .any(|(name, value)| name != "uuid" && value.is_some())
-    {
-        smbios.insert("base64".to_owned(), Some("1".to_owned()));
-    }
+    mark_smbios_encoded(spec);
     if let Some(Want::Set(Setting::Properties(shared))) = spec.settings.get_mut("ivshmem")
         && let Some(size) = shared.get("size")
     {
@@ -232,22 +189,4 @@ pub fn complete(spec: &mut Spec, id: Option<VmId>) {
                 .map(|id| format!("vm-{id}-ivshmem")),
         );
     }
-}
-
-/// Whether `actual` is `asked` with the version that Proxmox pins for a Windows guest.
-pub fn is_pinned(actual: &str, asked: &str) -> bool {
-    let split = |machine: &'_ str| {
-        machine
-            .split_once(',')
-            .map_or((machine.to_owned(), String::new()), |(kind, rest)| {
-                (kind.to_owned(), rest.to_owned())
-            })
-    };
-    let ((actual, actual_options), (asked, asked_options)) = (split(actual), split(asked));
-    let prefix = match asked.as_str() {
-        "" | "pc" => "pc-i440fx-",
-        "q35" => "pc-q35-",
-        _ => return false,
-    };
-    actual.starts_with(prefix) && actual_options == asked_options
 }

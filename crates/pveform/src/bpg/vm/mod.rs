@@ -16,6 +16,7 @@ use pve_guest::{
 use super::placement::{self, silence};
 use crate::guest::binding::{self, Silence};
 use crate::guest::fields::seconds;
+use crate::guest::hardware::is_pinned;
 use crate::guest::{Creation, Dialect, Guest, Memory, Names};
 use crate::prelude::*;
 
@@ -83,7 +84,7 @@ impl Dialect for Vm {
         let is_windows = memory.seen.as_ref().is_some_and(Observed::is_windows);
         if is_windows
             && plan.planned["machine"].is_set()
-            && machine::is_pinned(plan.prior["machine"].text(), plan.planned["machine"].text())
+            && is_pinned(plan.prior["machine"].text(), plan.planned["machine"].text())
         {
             plan.planned.set("machine", &plan.prior["machine"]);
         }
@@ -207,7 +208,7 @@ impl Dialect for Vm {
         }
         if guest.is_windows()
             && !everything
-            && machine::is_pinned(state["machine"].text(), shape["machine"].text())
+            && is_pinned(state["machine"].text(), shape["machine"].text())
             && !shape["machine"].is_unknown()
         {
             state.set("machine", &shape["machine"]);
