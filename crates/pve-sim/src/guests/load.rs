@@ -33,9 +33,10 @@ pub fn load(state: &mut State, recorded: &Snapshot) -> Result<()> {
                 state.storage.restore(node, &disk.volume, size)?;
             }
         }
+        let running = guest.run.is_some();
         state.guests.by_id.insert(id, guest);
         let question = kind.pick("agent/network-get-interfaces", "interfaces");
-        if let Some(reply) = beside(question).filter(|reply| !reply.is_null()) {
+        if let Some(reply) = beside(question).filter(|_| running) {
             let mut behaviour = state.guests.behaviour(id);
             behaviour
                 .pinned

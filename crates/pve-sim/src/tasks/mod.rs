@@ -119,6 +119,10 @@ impl Task {
         let now = state.now();
         let record = &mut state.tasks.all[self.index];
         let (label, status) = match outcome {
+            // A parameter's message keeps its own final newline, which shows as a space.
+            Err(error) if !error.errors.is_empty() => {
+                ("ERROR: ", error.to_string().replace('\n', " "))
+            }
             Err(error) => (
                 "ERROR: ",
                 error.to_string().trim_end_matches('\n').replace('\n', " "),

@@ -2,6 +2,7 @@
 
 mod api;
 mod connections;
+mod guests;
 mod recordings;
 #[cfg(unix)]
 mod ssh;

@@ -11,20 +11,15 @@ use crate::shared;
 /// Scenarios that need routes which the simulator does not serve yet, by the start of their names.
 const UNSERVED: &[&str] = &[
     "cluster-options",
-    "ct-",
     "digests",
     "firewall-",
-    "ha-",
     "missing-objects",
     "node-network",
-    "parameter-errors",
-    "pools",
-    "privileges-",
+    "privileges-vm",
     "sdn",
     "storage-definitions",
     "storage-download",
-    "tasks",
-    "vm-",
+    "vm-templates",
 ];
 
 fn entries(directory: &Path) -> Vec<PathBuf> {
@@ -86,7 +81,8 @@ fn comparable(value: &Value, key: &str) -> Value {
                 .collect()
         }
         Value::Array(items) => {
-            let mut items: Vec<_> = items.iter().map(|item| comparable(item, "")).collect();
+            let items = items.iter().filter(|item| item["key"] != "digest");
+            let mut items: Vec<_> = items.map(|item| comparable(item, "")).collect();
             items.sort_by_cached_key(Value::to_string);
             items.into()
         }
@@ -96,7 +92,7 @@ fn comparable(value: &Value, key: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_loaded_cluster_reads_back_its_access_storage_and_settings() {
+async fn a_loaded_cluster_reads_back_its_guests_access_storage_and_settings() {
     let Some(cases) = shared("cases") else { return };
     let areas = [
         "/access",
@@ -106,6 +102,9 @@ async fn a_loaded_cluster_reads_back_its_access_storage_and_settings() {
         "/cluster/mapping",
         "/cluster/options",
         "/nodes/pve/storage",
+        "/nodes/pve/qemu",
+        "/nodes/pve/lxc",
+        "/cluster/ha",
         "/nodes/pve/config",
         "/nodes/pve/dns",
         "/nodes/pve/time",
@@ -131,6 +130,10 @@ async fn a_loaded_cluster_reads_back_its_access_storage_and_settings() {
             .iter()
             .filter(|(path, _)| areas.iter().any(|area| path.starts_with(area)))
         {
+            // Usage figures are invented, and the firewall is no part of a guest.
+            if target.ends_with("/status/current") || target.contains("/firewall/") {
+                continue;
+            }
             let (path, query) = target.split_once('?').unwrap_or((target, ""));
             let params = query
                 .split_once('=')
