@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pve::Content;
-use pve_sim::{Blob, Download};
+use pve_sim::Download;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::harness::*;
@@ -539,27 +539,94 @@ async fn a_download_is_decompressed_unverified_or_refused_for_its_extension() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_interrupted_or_overdue_download_is_stopped() {
+async fn an_interrupted_download_is_stopped_and_an_overdue_one_that_finished_is_kept() {
     let driver = Driver::new(sim!(timing: Timing::Realistic));
-    driver
-        .sim
-        .set_download(URL, Download::File(Blob::of_size(100 << 30)));
-    driver
-        .try_apply(DOWNLOAD, &download(json!({"upload_timeout": 1})))
-        .await
-        .unwrap_err()
-        .assert_says("limit of 1 s");
+    let config = download(json!({"upload_timeout": 1}));
     let interrupt = async {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        while !driver
+            .sim
+            .requests()
+            .iter()
+            .any(|request| request.is("GET", "*/status"))
+        {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
         driver.interrupt();
     };
-    let config = download(json!({}));
     tokio::join!(driver.try_apply(DOWNLOAD, &config), interrupt)
         .0
         .unwrap_err()
         .assert_says("Interrupted");
     driver.sim.settle().await;
     assert!(driver.sim.volume("pve", ISO).is_none());
+
+    driver.sim.inject(
+        On::request("GET", "*/status"),
+        Fault::Slow(Duration::from_secs(5)),
+    );
+    driver.apply(DOWNLOAD, &config).await;
+    assert_eq!(
+        take_writes(&driver.sim)
+            .iter()
+            .filter(|write| write.starts_with("DELETE /nodes/pve/tasks/"))
+            .count(),
+        2
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_of_the_wrong_type_never_drops_a_file_from_state() {
+    for (address, config) in [(FILE, raw("a.iso", "one")), (DOWNLOAD, download(json!({})))] {
+        for data in [
+            json!(null),
+            json!("x"),
+            json!(-1.5),
+            json!({"size": []}),
+            json!([7, {"volid": 1}]),
+        ] {
+            let driver = Driver::new(sim!());
+            driver.apply(address, &config).await;
+            driver.sim.inject(
+                On::request("GET", "*").always(),
+                Fault::Raw(200, json!({"data": data}).to_string().into()),
+            );
+            driver
+                .refresh(address)
+                .await
+                .unwrap_err()
+                .assert_says("The reply from /nodes/pve/storage/local/content");
+        }
+    }
+}
+
+#[tokio::test]
+async fn telmates_iso_is_fetched_verified_and_imported() {
+    const ADDRESS: &str = "proxmox_storage_iso.a";
+    let (driver, (url, _)) = (Driver::new(sim!()), web_server("one").await);
+    let config = json!({"pve_node": "pve", "storage": "local", "filename": "a.iso", "url": url, "checksum": sha256("one").await});
+    let wrong = merged(
+        &config,
+        &json!({"checksum": "0".repeat(32), "checksum_algorithm": "md5"}),
+    );
+    driver
+        .try_apply(ADDRESS, &wrong)
+        .await
+        .unwrap_err()
+        .assert_says("checksum mismatch");
+    assert_eq!(driver.sim.file("pve", ISO), None);
+    assert_eq!(driver.apply(ADDRESS, &config).await["id"], ISO);
+    assert_holds(&driver, ISO, "one");
+
+    driver.forget(ADDRESS);
+    driver.import(ADDRESS, "pve/local:iso/a.iso").await.unwrap();
+    assert_updates_in_place(&driver, ADDRESS, &config).await;
+    driver.destroy(ADDRESS).await.unwrap();
+    driver.sim.put_file("pve", ISO, "mine").unwrap();
+    driver
+        .try_apply(ADDRESS, &config)
+        .await
+        .unwrap_err()
+        .assert_says("already exists");
 }
 
 #[tokio::test(start_paused = true)]
@@ -594,7 +661,8 @@ async fn f16_a_file_on_a_dead_node_is_never_taken_for_deleted() {
         )
         .await
         .unwrap();
-    assert_eq!(driver.plan(DOWNLOAD, &config).await.action, Action::Create);
+    let Planned { action, plan } = driver.plan(DOWNLOAD, &config).await;
+    assert_eq!((action, plan.planned["id"].text()), (Action::Create, ISO));
 }
 
 #[tokio::test(start_paused = true)]

@@ -132,22 +132,10 @@ impl Resource for Download {
     async fn plan(&self, cx: &Context, plan: &mut Plan) -> Result<()> {
         if plan.prior.is_null() {
             // Another origin is another image, so what is built from it is planned anew, as bpg has it.
-            let named = ["file_name", "datastore_id"]
-                .iter()
-                .all(|name| plan.planned[*name].is_set());
-            if named
-                && !plan.planned["content_type"].is_unknown()
-                && !plan.private.get(NEW_ORIGIN).is_true()
-            {
-                let planned = cx.definition().table.canonical(plan.planned.clone());
-                plan.planned.set(
-                    "id",
-                    self.target(&planned, planned["file_name"].text())?
-                        .volume
-                        .to_string(),
-                );
+            if plan.private.get(NEW_ORIGIN).is_true() {
+                return Ok(());
             }
-            return Ok(());
+            return self.foresee_id(cx, plan).await;
         }
         // Proxmox does not record where a file came from, so an imported one adopts what is written.
         if plan.prior[self.origin()].is_null() {
@@ -249,6 +237,26 @@ impl Download {
             name,
         )
         .map_err(|error| error.at("file_name"))
+    }
+
+    /// With its id known, a file that comes back after being deleted replaces no guest.
+    async fn foresee_id(self, cx: &Context, plan: &mut Plan) -> Result<()> {
+        if plan.config.has_unknown() || !cx.is_configured() {
+            return Ok(());
+        }
+        let planned = cx.definition().table.canonical(plan.planned.clone());
+        let name = match (planned["file_name"].as_str(), self) {
+            (Some(name), _) => name.to_owned(),
+            (None, Self::Url) => self.usual_name(
+                &planned,
+                &metadata(&cx.client()?, &planned).await.unwrap_or_default(),
+            ),
+            (None, Self::Oci) => self.usual_name(&planned, &Json::Null),
+        };
+        plan.planned
+            .set("id", self.target(&planned, &name)?.volume.to_string());
+        plan.planned.set("file_name", name);
+        Ok(())
     }
 
     async fn download(self, cx: &Context, change: &mut Change) -> Result<()> {

@@ -12,7 +12,7 @@ mod stored;
 mod upload;
 
 pub use source::Source;
-pub use stored::Stored;
+pub use stored::{Sighting, Stored};
 pub use upload::{Existing, Upload};
 
 use crate::prelude::*;
