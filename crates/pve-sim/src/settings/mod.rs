@@ -1,10 +1,17 @@
 //! Settings of the cluster and its nodes that no other area depends on much.
 
+mod acme;
+mod apt;
 mod backup;
+mod ceph;
+mod certificates;
 mod mappings;
 mod metrics;
 mod node;
+mod notifications;
 mod options;
+mod pci;
+mod zfs;
 
 use std::collections::BTreeMap;
 
@@ -19,12 +26,26 @@ pub struct Settings {
     /// Each server's type and options.
     metric_servers: BTreeMap<String, (String, Section)>,
     pub nodes: BTreeMap<String, node::NodeSettings>,
+    acme: acme::Acme,
+    /// By node, like `certificates` and `zfs`.
+    apt: BTreeMap<String, Vec<apt::Repository>>,
+    certificates: BTreeMap<String, certificates::Custom>,
+    zfs: BTreeMap<String, zfs::Disks>,
+    ceph_pools: BTreeMap<String, Section>,
+    notifications: notifications::Notifications,
 }
 
 pub fn register(registry: &mut Registry) {
+    acme::register(registry);
+    apt::register(registry);
     backup::register(registry);
+    ceph::register(registry);
+    certificates::register(registry);
     mappings::register(registry);
     metrics::register(registry);
     node::register(registry);
+    notifications::register(registry);
     options::register(registry);
+    pci::register(registry);
+    zfs::register(registry);
 }

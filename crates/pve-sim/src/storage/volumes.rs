@@ -85,6 +85,17 @@ impl Storages {
             .sum()
     }
 
+    /// The size of everything in the pool behind a storage, which need not be defined.
+    pub fn allocated(&self, node: &str, storage: &Storage) -> u64 {
+        let volumes = self.list(node, storage);
+        volumes.iter().map(|(_, volume)| volume.size).sum()
+    }
+
+    /// Destroys everything in the pool behind a storage.
+    pub fn wipe(&mut self, node: &str, storage: &Storage) {
+        self.volumes.remove(&storage.place(node));
+    }
+
     /// Allocates a blank volume and gives its id. `name` includes any extension, and defaults to the lowest free
     /// `vm-<vmid>-disk-<n>`.
     pub fn alloc(
