@@ -97,6 +97,10 @@ fn read(state: &mut State, call: &Call) -> Result<Value> {
     members
         .retain(|guest| resources::vmid_of(guest).is_some_and(|vmid| pool.guests.contains(&vmid)));
     members.sort_by_key(resources::vmid_of);
+    // A pool shows a guest's statistics only, not what the cluster's list adds from configurations.
+    for guest in members.iter_mut().filter_map(Value::as_object_mut) {
+        guest.retain(|name, _| !["tags", "lock", "hastate"].contains(&name.as_str()));
+    }
     for storage in pool
         .storages
         .iter()

@@ -10,16 +10,12 @@ use crate::shared;
 
 /// Scenarios that need routes which the simulator does not serve yet, by the start of their names.
 const UNSERVED: &[&str] = &[
-    "cluster-options",
     "digests",
     "firewall-",
     "missing-objects",
     "node-network",
     "privileges-vm",
     "sdn",
-    "storage-definitions",
-    "storage-download",
-    "vm-templates",
 ];
 
 fn entries(directory: &Path) -> Vec<PathBuf> {

@@ -120,7 +120,8 @@ pub fn require_storage(op: &Op, values: &Settings) -> Result<()> {
             op.require("/", &["Sys.Console"])?;
         } else if let Some((storage, _)) = disk.allocation().filter(|_| !disk.is_cdrom()) {
             op.require_space(storage)?;
-            op.store(storage)?.check_holds_vm_images()?;
+            // Whether the storage is enabled shows only when the volume is allocated.
+            op.state().storage.get(storage)?.check_holds_vm_images()?;
         } else if disk.volume != "none" && !disk.asks_for_cloudinit() {
             op.require_volume(&disk.volume, None)?;
             if !disk.is_path() && !among(op.content_type(&disk.volume)?, "images iso") {
