@@ -16,6 +16,7 @@ const UNSERVED: &[&str] = &[
     "node-network",
     "privileges-vm",
     "sdn",
+    "vm-templates",
 ];
 
 fn entries(directory: &Path) -> Vec<PathBuf> {
