@@ -61,6 +61,16 @@ impl Sim {
         self.cluster.complete_as_root(method, path, &params).await
     }
 
+    /// Makes each call of `[{method, path, params}]` in turn, like `call`.
+    pub async fn call_each(&self, calls: &Value) -> Result<()> {
+        for call in crate::util::items(calls) {
+            let text = |key: &str| call[key].as_str().unwrap_or_default();
+            self.call(text("method"), text("path"), call["params"].clone())
+                .await?;
+        }
+        Ok(())
+    }
+
     /// Like `call`, but leaves a task running.
     pub async fn call_in_background(
         &self,
@@ -126,6 +136,11 @@ impl Sim {
     pub fn set_node_down(&self, node: &str, down: bool) -> Result<()> {
         self.cluster.state().node_mut(node)?.online = !down;
         Ok(())
+    }
+
+    /// Decides how long work takes from now on.
+    pub fn set_timing(&self, timing: crate::Timing) {
+        self.cluster.state().timing = timing;
     }
 
     /// Adds this much to every request's round trip.

@@ -42,7 +42,7 @@ pub use http::Listener;
 #[cfg(unix)]
 pub use ssh::SshServer;
 pub use storage::{Blob, Download, Volume};
-pub use timing::Timing;
+pub use timing::{Durations, Timing, typical};
 
 /// The API token of `root@pam` that every simulated cluster starts with.
 pub const ROOT_TOKEN: &str = "root@pam!sim=00000000-0000-4000-8000-000000000000";

@@ -1,5 +1,6 @@
 //! The cluster's clock, and how long its work takes.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
@@ -40,6 +41,28 @@ pub mod typical {
     pub const MIGRATION: Duration = ms(3000);
     pub const AGENT_BOOT: Duration = ms(5000);
     pub const DHCP_LEASE: Duration = ms(2000);
+}
+
+/// Varies durations by up to 30%. Each kind of work has a sequence of its own, so that two clients meet the same
+/// durations however often each of them polls.
+pub struct Durations {
+    seed: u64,
+    sequences: BTreeMap<Duration, fastrand::Rng>,
+}
+
+impl Durations {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            seed,
+            sequences: BTreeMap::new(),
+        }
+    }
+
+    pub fn draw(&mut self, typical: Duration) -> Duration {
+        let seed = self.seed.rotate_left(32) ^ typical.as_micros() as u64;
+        let start = || fastrand::Rng::with_seed(seed);
+        typical.mul_f64(0.7 + 0.6 * self.sequences.entry(typical).or_insert_with(start).f64())
+    }
 }
 
 /// Wall time that advances with tokio's clock.

@@ -28,13 +28,8 @@ pub async fn switch_case(name: &str) {
 async fn builds_the_same(case: &Path, cli: &Cli) {
     cli.sim.remove_storage("shared");
     if case.join("setup.json").exists() {
-        for call in read_json(&case.join("setup.json")).as_array().unwrap() {
-            let text = |key: &str| call[key].as_str().unwrap();
-            cli.sim
-                .call(text("method"), text("path"), call["params"].clone())
-                .await
-                .unwrap();
-        }
+        let calls = read_json(&case.join("setup.json"));
+        cli.sim.call_each(&calls).await.unwrap();
     }
     for (config, recorded) in [
         ("main.tf", "after.json"),

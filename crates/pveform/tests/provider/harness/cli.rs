@@ -254,6 +254,12 @@ impl Output {
 }
 
 fn program() -> PathBuf {
+    // `cargo xtask test` learns here which tests to run again under the other CLI.
+    if let Some(roll) = std::env::var_os("PVEFORM_TEST_CLI_ROLL") {
+        let line = format!("{}\n", std::thread::current().name().unwrap());
+        let mut roll = std::fs::File::options().append(true).open(roll).unwrap();
+        std::io::Write::write_all(&mut roll, line.as_bytes()).unwrap();
+    }
     let on_path = |name: &str| {
         let file = Path::new(name).with_extension(std::env::consts::EXE_EXTENSION);
         std::env::split_paths(&std::env::var_os("PATH")?)

@@ -1,0 +1,141 @@
+//! The time that no provider can save: Proxmox's on the critical path, and the CLI's own.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use pve_sim::{Durations, typical};
+use pveform::plugin::Pveform;
+use tf_plugin::{
+    Call, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Provider, Query,
+    Result, Schema, Value,
+};
+
+use super::scenarios::Objects;
+use super::stand::Setting;
+
+/// How many resources the CLI works on at once.
+const LANES: usize = 10;
+
+/// How long the least work takes, with the durations that a simulator with this seed draws.
+pub fn critical_path(setting: Setting, seed: u64) -> Duration {
+    let Setting {
+        scenario, workload, ..
+    } = setting;
+    let objects = match workload.objects {
+        Objects::Image => 1,
+        _ => scenario.size,
+    };
+    let (mut durations, mut lanes) = (Durations::new(seed), [Duration::ZERO; LANES]);
+    for _ in 0..objects {
+        lanes.sort();
+        for &work in workload.least_work() {
+            lanes[0] += durations.draw(work);
+            if work != typical::AGENT_BOOT {
+                lanes[0] += scenario.latency;
+            }
+        }
+    }
+    lanes.into_iter().max().unwrap_or_default()
+}
+
+pub async fn serve_instant_provider() -> anyhow::Result<()> {
+    Ok(tf_plugin::serve(Arc::new(Instant(Pveform::default()))).await?)
+}
+
+/// Has pveform's schemas, believes every configuration, and does nothing.
+struct Instant(Pveform);
+
+#[async_trait]
+impl Provider for Instant {
+    fn names(&self, kind: Kind) -> Vec<String> {
+        self.0.names(kind)
+    }
+
+    fn schema(&self, kind: Kind, name: &str) -> Option<Arc<Schema>> {
+        self.0.schema(kind, name)
+    }
+
+    fn identity(&self, name: &str, state: &Value) -> Value {
+        self.0.identity(name, state)
+    }
+
+    fn validate(&self, _: &Call, _: Kind, _: &str, _: &Value) -> Result<()> {
+        Ok(())
+    }
+
+    fn configure(&self, _: &Call, _: Value) -> Result<()> {
+        Ok(())
+    }
+
+    fn move_state(&self, _: &Call, _: &str, _: &str, _: &mut Instance) -> Result<()> {
+        unused()
+    }
+
+    async fn read(&self, _: &Call, _: &str, _: &mut Instance) -> Result<()> {
+        Ok(())
+    }
+
+    async fn plan(&self, _: &Call, _: &str, plan: &mut Plan) -> Result<()> {
+        plan.legacy = true;
+        plan.planned = match plan.config {
+            Value::Null => Value::Null,
+            _ => overlay(&plan.prior, &plan.config),
+        };
+        Ok(())
+    }
+
+    async fn apply(&self, _: &Call, _: &str, change: &mut Change) -> Result<()> {
+        change.state = change.planned.clone();
+        Ok(())
+    }
+
+    async fn import(&self, _: &Call, _: &str, _: ImportKey) -> Result<Instance> {
+        unused()
+    }
+
+    async fn read_data(&self, _: &Call, _: &str, _: Value) -> Result<Value> {
+        unused()
+    }
+
+    async fn open(&self, _: &Call, _: &str, _: Value) -> Result<Instance> {
+        unused()
+    }
+
+    async fn close(&self, _: &Call, _: &str, _: Private) -> Result<()> {
+        unused()
+    }
+
+    async fn invoke(&self, _: &Call, _: &str, _: Value) -> Result<()> {
+        unused()
+    }
+
+    async fn list(&self, _: &Call, _: &str, _: Query) -> Result<Vec<Found>> {
+        unused()
+    }
+}
+
+fn unused<T>() -> Result<T> {
+    Err(Diagnostic::error(
+        "Not supported",
+        "The benchmark's instant provider only plans and applies resources.",
+    ))
+}
+
+/// `prior`, with whatever `config` spells out.
+fn overlay(prior: &Value, config: &Value) -> Value {
+    match (prior, config) {
+        (Value::Map(old), Value::Map(new)) => {
+            let written = new
+                .iter()
+                .map(|(name, value)| (name.clone(), overlay(&prior[name.as_str()], value)));
+            Value::Map(BTreeMap::from_iter(old.clone().into_iter().chain(written)))
+        }
+        (Value::List(old), Value::List(new)) if old.len() == new.len() => {
+            let pairs = old.iter().zip(new);
+            pairs.map(|(old, new)| overlay(old, new)).collect()
+        }
+        _ => config.or(prior).clone(),
+    }
+}

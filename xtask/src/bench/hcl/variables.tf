@@ -1,0 +1,8 @@
+variable "size" {}
+variable "first_id" {}
+variable "nodes" {}
+variable "pools" {}
+variable "agent" {}
+variable "name" { default = "guest" }
+variable "description" { default = "Made by the benchmark" }
+variable "cores" { default = 1 }

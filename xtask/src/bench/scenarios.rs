@@ -1,0 +1,199 @@
+//! What is timed.
+
+use std::time::Duration;
+
+use pve_sim::typical::*;
+
+use super::commands::Command;
+use crate::lab::Dialect;
+
+#[derive(Clone, Copy)]
+pub struct Scenario {
+    pub name: &'static str,
+    /// `#` stands for the size.
+    title: &'static str,
+    pub size: u32,
+    pub nodes: usize,
+    pub latency: Duration,
+    pub against_peers: bool,
+    pub job: Job,
+}
+
+#[derive(Clone, Copy)]
+pub enum Job {
+    Cli(Workload),
+    /// One of pveform's own commands.
+    Command(Command),
+}
+
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub objects: Objects,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Objects {
+    /// Running linked clones, each with a grown disk and cloud-init with DHCP.
+    Clones(Agent),
+    /// Stopped VMs, spread over pools.
+    PooledVms,
+    Containers,
+    /// Users, ACL entries, firewall rules and VNets, in equal parts.
+    Small,
+    /// One ISO image, whose size is in MiB.
+    Image,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Agent {
+    Off,
+    Answers,
+    /// Enabled, but it never answers.
+    Silent,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Validate,
+    Create,
+    Plan,
+    /// Change each description.
+    Edit,
+    /// Add a core to each, which needs a restart.
+    Restart,
+    Destroy,
+}
+
+const CLONES: Objects = Objects::Clones(Agent::Answers);
+
+#[rustfmt::skip]
+pub const SCENARIOS: &[Scenario] = {
+    use {Action::*, Objects::*};
+    &[
+        cli("clone-no-agent", "Clone #, no agent", 1, Clones(Agent::Off), Create),
+        cli("clone-one", "Clone #, to its address", 1, CLONES, Create),
+        cli("clone-many", "Clone #, to their addresses", 20, CLONES, Create),
+        cli("containers", "Create # containers", 20, Containers, Create),
+        cli("edit", "Edit # descriptions", 10, CLONES, Edit),
+        cli("restart", "Update and restart #", 20, CLONES, Restart),
+        cli("destroy-one", "Destroy #", 1, CLONES, Destroy),
+        cli("destroy-many", "Destroy #", 20, CLONES, Destroy),
+        cli("plan-running", "Plan # running VMs", 10, CLONES, Plan),
+        cli("plan-pools", "Plan # stopped VMs in pools", 200, PooledVms, Plan),
+        cli("plan-containers", "Plan # containers", 200, Containers, Plan),
+        cli("plan-far", "Plan # stopped VMs in pools", 200, PooledVms, Plan).latency(30),
+        cli("plan-silent", "Plan # VMs with silent agents", 20, Clones(Agent::Silent), Plan),
+        cli("objects-apply", "Apply # small objects", 200, Small, Create),
+        cli("objects-plan", "Plan # small objects", 200, Small, Plan),
+        cli("upload", "Upload # MiB", 2048, Image, Create),
+        cli("validate", "Validate", 1, CLONES, Validate),
+        cli("scale-guests", "Plan # stopped VMs in pools", 2000, PooledVms, Plan).alone(),
+        cli("scale-nodes", "Plan # stopped VMs in pools", 200, PooledVms, Plan).nodes(10).alone(),
+        scenario("command-migrate", "`pveform migrate` on # files", 1000, Job::Command(Command::Migrate)),
+        scenario("command-import", "`pveform import` of # guests", 500, Job::Command(Command::Import)),
+        scenario("command-doctor", "`pveform doctor`", 1, Job::Command(Command::Doctor)).nodes(10),
+    ]
+};
+
+pub fn help() -> String {
+    let line = |it: &Scenario| format!("\n  {:<17}{}", it.name, it.describe());
+    format!("Scenarios:{}", SCENARIOS.iter().map(line).collect::<String>())
+}
+
+const fn cli(
+    name: &'static str,
+    title: &'static str,
+    size: u32,
+    objects: Objects,
+    action: Action,
+) -> Scenario {
+    scenario(name, title, size, Job::Cli(Workload { objects, action }))
+}
+
+const fn scenario(name: &'static str, title: &'static str, size: u32, job: Job) -> Scenario {
+    Scenario {
+        name,
+        title,
+        size,
+        nodes: 1,
+        latency: Duration::ZERO,
+        against_peers: true,
+        job,
+    }
+}
+
+impl Scenario {
+    pub fn describe(&self) -> String {
+        let mut title = self.title.replace('#', &self.size.to_string());
+        if self.nodes > 1 {
+            title += &format!(", {} nodes", self.nodes);
+        }
+        if !self.latency.is_zero() {
+            title += &format!(", {} ms away", self.latency.as_millis());
+        }
+        title
+    }
+
+    const fn latency(self, milliseconds: u64) -> Self {
+        let latency = Duration::from_millis(milliseconds);
+        Self { latency, ..self }
+    }
+
+    const fn nodes(self, nodes: usize) -> Self {
+        Self { nodes, ..self }
+    }
+
+    const fn alone(self) -> Self {
+        Self {
+            against_peers: false,
+            ..self
+        }
+    }
+}
+
+impl Workload {
+    /// `None` where the dialect has no such resources.
+    pub fn hcl(self, dialect: Dialect) -> Option<&'static str> {
+        Some(match (dialect, self.objects) {
+            (Dialect::Bpg, Objects::Clones(_)) => include_str!("hcl/bpg-clones.tf"),
+            (Dialect::Bpg, Objects::PooledVms) => include_str!("hcl/bpg-pooled.tf"),
+            (Dialect::Bpg, Objects::Containers) => include_str!("hcl/bpg-containers.tf"),
+            (Dialect::Bpg, Objects::Small) => include_str!("hcl/bpg-small.tf"),
+            (Dialect::Bpg, Objects::Image) => include_str!("hcl/bpg-image.tf"),
+            (Dialect::Telmate, Objects::Clones(_)) => include_str!("hcl/telmate-clones.tf"),
+            (Dialect::Telmate, Objects::PooledVms) => include_str!("hcl/telmate-pooled.tf"),
+            (Dialect::Telmate, Objects::Containers) => include_str!("hcl/telmate-containers.tf"),
+            (Dialect::Telmate, Objects::Small | Objects::Image) => return None,
+        })
+    }
+
+    /// The work that no provider can spare Proxmox for one object, in order. Each piece needs a round trip, bar
+    /// [`AGENT_BOOT`].
+    pub fn least_work(self) -> &'static [Duration] {
+        use {Action::*, Objects::*};
+        match (self.action, self.objects) {
+            (Validate, _) => &[],
+            (Create, Clones(Agent::Answers)) => &[
+                LINKED_CLONE,
+                RESIZE,
+                WORKER_REQUEST,
+                START,
+                AGENT_BOOT,
+                DHCP_LEASE,
+            ],
+            (Create, Clones(_)) => &[LINKED_CLONE, RESIZE, WORKER_REQUEST, START],
+            (Create, PooledVms) => &[CREATE_VM],
+            (Create, Containers) => &[CREATE_CONTAINER, START],
+            (Create, Small) => &[WORKER_REQUEST],
+            (Create, Image) => &[SMALL_TASK],
+            (Plan, Clones(Agent::Answers)) => &[PROXY_REQUEST, WORKER_REQUEST],
+            // One list can serve all of a kind.
+            (Plan, Small) => &[],
+            (Plan, _) => &[PROXY_REQUEST],
+            (Edit, _) => &[PROXY_REQUEST, WORKER_REQUEST],
+            (Restart, _) => &[WORKER_REQUEST, SHUTDOWN, START, AGENT_BOOT, DHCP_LEASE],
+            (Destroy, _) => &[PROXY_REQUEST, STOP, DESTROY],
+        }
+    }
+}
