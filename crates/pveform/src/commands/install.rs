@@ -76,7 +76,11 @@ fn user_places() -> Result<(PathBuf, Vec<PathBuf>)> {
     } else {
         ("HOME", ".terraform.d", [".terraformrc", ".tofurc"])
     };
-    let path_in = |name| Some(PathBuf::from(env::var_os(name).filter(|it| !it.is_empty())?));
+    let path_in = |name| {
+        Some(PathBuf::from(
+            env::var_os(name).filter(|it| !it.is_empty())?,
+        ))
+    };
     let home = path_in(variable)
         .with_context(|| format!("{variable} is not set. Set it, or name a folder with --dir"))?;
     let configs = match path_in("TF_CLI_CONFIG_FILE") {
@@ -154,7 +158,9 @@ mod tests {
             hidden_by(config.path(), Path::new("/plugins")).is_some()
         };
         assert!(hides("provider_installation {\n  direct {}\n}\n"));
-        assert!(!hides("# provider_installation {}\ndisable_checkpoint = true\n"));
+        assert!(!hides(
+            "# provider_installation {}\ndisable_checkpoint = true\n"
+        ));
         assert!(!hides(&format!(
             "provider_installation {{\n  filesystem_mirror {{ include = [{ADDRESS:?}] }}\n}}\n"
         )));

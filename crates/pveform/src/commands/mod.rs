@@ -1,5 +1,6 @@
 //! The commands that people run by hand.
 
+pub mod install;
 mod migrate;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -14,6 +15,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Put this program where Terraform and OpenTofu find it as a provider
+    Install(install::Args),
     /// Move a project over from bpg/proxmox or Telmate/proxmox
     Migrate(migrate::Args),
     /// Print a completion script for a shell
@@ -22,6 +25,7 @@ enum Command {
 
 pub fn run() -> anyhow::Result<()> {
     match Cli::parse().command {
+        Command::Install(args) => install::run(args),
         Command::Migrate(args) => migrate::run(args),
         Command::Completions { shell } => {
             clap_complete::generate(

@@ -6,9 +6,8 @@ use anyhow::Result;
 
 use super::project::{File, Module};
 use super::syntax::{Body, Item};
-
-pub const ADDRESS: &str = "local/pveform/proxmox";
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub use crate::commands::install::ADDRESS;
+use crate::commands::install::VERSION;
 
 /// Whether an address is a peer's, in any letter case and on any registry.
 pub fn is_peer(address: &str) -> bool {
