@@ -61,9 +61,8 @@ fn pack(folder: &Path, platform: &str, binary: Vec<u8>) -> Result<BTreeSet<Strin
         });
     }
     let stem = format!("{PLUGIN}_{VERSION}_");
-    let write = |ending: &str, content: &[u8]| {
-        fs::write(folder.join(format!("{stem}{ending}")), content)
-    };
+    let write =
+        |ending: &str, content: &[u8]| fs::write(folder.join(format!("{stem}{ending}")), content);
     fs::create_dir_all(folder)?;
     write(&format!("{platform}.zip"), &archive::pack(&entries)?)?;
     let manifest = json!({"version": 1, "metadata": {"protocol_versions": ["6.0"]}});

@@ -31,7 +31,12 @@ pub struct Args {
     /// A binary of pveform [default: a release build]
     #[arg(long, value_name = "FILE", value_parser = existing_file)]
     pveform: Option<PathBuf>,
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "tofu,terraform")]
+    #[arg(
+        long,
+        value_enum,
+        value_delimiter = ',',
+        default_value = "tofu,terraform"
+    )]
     cli: Vec<Cli>,
     #[arg(long, value_enum, value_delimiter = ',', default_value = "bpg,telmate")]
     dialect: Vec<Dialect>,

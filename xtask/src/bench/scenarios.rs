@@ -11,7 +11,7 @@ use crate::lab::Dialect;
 pub struct Scenario {
     pub name: &'static str,
     /// `#` stands for the size.
-    title: &'static str,
+    pub title: &'static str,
     pub size: u32,
     pub nodes: usize,
     pub latency: Duration,
@@ -98,7 +98,10 @@ pub const SCENARIOS: &[Scenario] = {
 
 pub fn help() -> String {
     let line = |it: &Scenario| format!("\n  {:<17}{}", it.name, it.describe());
-    format!("Scenarios:{}", SCENARIOS.iter().map(line).collect::<String>())
+    format!(
+        "Scenarios:{}",
+        SCENARIOS.iter().map(line).collect::<String>()
+    )
 }
 
 const fn cli(

@@ -139,7 +139,13 @@ impl<'a> Stand<'a> {
             ]
         };
         let calls = match self.setting.workload.objects {
-            Objects::Clones(_) => self.cluster.nodes.iter().zip(0..).flat_map(template).collect(),
+            Objects::Clones(_) => self
+                .cluster
+                .nodes
+                .iter()
+                .zip(0..)
+                .flat_map(template)
+                .collect(),
             Objects::PooledVms => (0..POOLS)
                 .map(|index| post("/pools", json!({"poolid": format!("pool{index}")})))
                 .collect(),
