@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::faults::Traffic;
 use crate::guests::Guests;
 use crate::locks::Locks;
+use crate::network::Network;
 use crate::nodes::Node;
 use crate::schema::Schema;
 use crate::settings::Settings;
@@ -72,6 +73,7 @@ pub struct State {
     /// `datacenter.cfg`, each value as it was written.
     pub datacenter: BTreeMap<String, String>,
     pub settings: Settings,
+    pub network: Network,
     pub guests: Guests,
     pub tasks: Tasks,
     pub locks: Locks,
@@ -95,6 +97,7 @@ impl State {
             nodes,
             datacenter: [("keyboard".into(), "en-us".into())].into(),
             settings: Settings::default(),
+            network: Network::default(),
             guests: Guests::default(),
             tasks: Tasks::default(),
             locks: Locks::default(),
@@ -121,6 +124,7 @@ impl State {
             self.settings.backup_jobs.purge(vmid);
         }
         self.access.remove_guest(vmid);
+        self.network.firewall.remove_guest(vmid);
     }
 
     pub fn node(&self, name: &str) -> Result<&Node> {

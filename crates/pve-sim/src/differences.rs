@@ -11,8 +11,7 @@ use crate::Sim;
 use crate::util::{items, members, text};
 
 /// Keys whose values are generated, or measure usage.
-const GENERATED: &str =
-    "digest meta vmgenid uuid ctime next-run time localtime used disk maxdisk priority order";
+const GENERATED: &str = "digest meta vmgenid uuid ctime next-run time localtime used disk maxdisk priority order active";
 /// Keys whose values are lists in no particular order.
 const UNORDERED: &str =
     "content nodes privs users groups tags hotplug resources flags mountoptions";
@@ -92,6 +91,12 @@ fn meaning(path: &str, data: &Value) -> Value {
             waiting.map(|row| row["key"].clone()).collect()
         }
         "current" => only(data, &["status"]),
+        // The management bridge has the address of whichever host it is on.
+        "network" => items(data)
+            .iter()
+            .filter(|row| row["iface"] != "vmbr0")
+            .cloned()
+            .collect(),
         "network-get-interfaces" | "interfaces" => Value::Null,
         "content" => items(data)
             .iter()

@@ -60,7 +60,8 @@ impl Op {
         let Some(bridge) = nic.bridge() else {
             return Ok(());
         };
-        let path = format!("/sdn/zones/localnetwork/{bridge}");
+        let zone = crate::network::zone_of(&self.state(), bridge).to_owned();
+        let path = format!("/sdn/zones/{zone}/{bridge}");
         let trunks = list(nic.options.get("trunks").unwrap_or_default()).flat_map(|range| {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             first.parse().unwrap_or(1_u16)..=last.parse().unwrap_or(0)

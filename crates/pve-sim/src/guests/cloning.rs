@@ -161,6 +161,7 @@ async fn copy(op: &Op, source: Source, mut undo: Undo, id: u32) -> Result<()> {
     if let Some(target) = remote_target(op) {
         new.with_guest(|guest| guest.node = target.to_owned())?;
     }
+    new.state().network.firewall.copy_guest(op.id, new.id);
     undo.keep();
     new.join_pool().await
 }

@@ -1,40 +1,62 @@
-//! A node's network interfaces.
+//! Networking: each node's interfaces, the software-defined network, and the firewall.
 
-use serde_json::{Value, json};
+mod firewall;
+mod interfaces;
+mod sdn;
 
-use crate::call::Call;
 use crate::cluster::State;
-use crate::error::Result;
 use crate::registry::Registry;
 
+#[derive(Default)]
+pub struct Network {
+    pub firewall: firewall::Firewall,
+    interfaces: interfaces::Files,
+    sdn: sdn::Sdn,
+}
+
 pub fn register(registry: &mut Registry) {
-    registry.route("GET /nodes/{node}/network", list);
+    firewall::register(registry);
+    interfaces::register(registry);
+    sdn::register(registry);
 }
 
 /// The MTU of a bridge or vnet that is up on the node, or `None` if there is no such bridge.
-pub fn bridge_mtu(_state: &State, _node: &str, bridge: &str) -> Option<u32> {
-    (bridge == "vmbr0").then_some(1500)
+pub fn bridge_mtu(state: &State, node: &str, bridge: &str) -> Option<u32> {
+    let network = &state.network;
+    let settings = network.interfaces.active_bridge(node, bridge);
+    let settings = settings.or_else(|| network.sdn.active_zone_of(node, bridge))?;
+    Some(
+        settings
+            .get("mtu")
+            .and_then(|mtu| mtu.parse().ok())
+            .unwrap_or(1500),
+    )
 }
 
-fn list(state: &mut State, call: &Call) -> Result<Value> {
-    let address = state.node(call.node())?.address;
-    let port = |name: &str, priority: u32| {
-        json!({
-            "iface": name, "type": "eth", "exists": 1, "active": 1, "priority": priority, "families": ["inet"],
-            "method": "manual", "method6": "manual",
-        })
-    };
-    let bridge = json!({
-        "iface": "vmbr0", "type": "bridge", "active": 1, "autostart": 1, "priority": 5, "families": ["inet"],
-        "method": "static", "method6": "manual", "address": address, "netmask": "24", "cidr": format!("{address}/24"),
-        "bridge_ports": "eno1", "bridge_stp": "off", "bridge_fd": "0",
-    });
-    let wanted = |row: &Value| {
-        call.get("type")
-            .is_none_or(|kind| row["type"] == kind.trim_start_matches("any_"))
-    };
-    Ok([port("eno1", 3), port("eno2", 4), bridge]
-        .into_iter()
-        .filter(wanted)
-        .collect())
+/// The zone in a bridge's ACL path, `/sdn/zones/{zone}/{bridge}`.
+pub fn zone_of<'a>(state: &'a State, bridge: &str) -> &'a str {
+    state
+        .network
+        .sdn
+        .zone_name_of(bridge)
+        .unwrap_or("localnetwork")
+}
+
+/// A section's value, which is empty if it is unset.
+fn value<'a>(section: &'a crate::sections::Section, key: &str) -> &'a str {
+    section.get(key).map_or("", String::as_str)
+}
+
+/// Whether Perl would take a section's value for true.
+fn is_on(section: &crate::sections::Section, key: &str) -> bool {
+    !matches!(value(section, key), "" | "0")
+}
+
+/// Refuses the parameter `name` unless `holds`.
+fn demand(holds: bool, name: &str, problem: impl Into<String>) -> crate::error::Result<()> {
+    if holds {
+        Ok(())
+    } else {
+        Err(crate::error::Error::param(name, problem))
+    }
 }
