@@ -2,10 +2,13 @@
 
 mod access;
 pub mod files;
+mod firewall;
 mod guest_lists;
 mod inventory;
+mod network;
 mod placement;
 mod pools;
+mod sdn;
 mod storage;
 mod vm;
 
@@ -17,6 +20,9 @@ const FAMILIES: &[fn() -> Vec<Registration>] = &[
     pools::types,
     storage::types,
     files::types,
+    firewall::types,
+    network::types,
+    sdn::types,
     guest_lists::types,
     inventory::types,
     vm::types,

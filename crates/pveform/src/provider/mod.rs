@@ -32,6 +32,8 @@ pub struct Settings {
     pub parallel: Option<usize>,
     /// `pm_timeout` or `PM_TIMEOUT`, if either is set.
     pub timeout: Option<Duration>,
+    /// Whether each change to SDN is applied at once.
+    pub sdn_auto_apply: bool,
 }
 
 /// Reads a block that is wholly known, and holds only what was written. A command passes null.
@@ -58,6 +60,7 @@ pub fn settings(call: &Call, block: &Value, env: &Env) -> Result<Settings> {
         random_vm_ids: random_vm_ids(block)?,
         parallel: block["pm_parallel"].as_int(),
         timeout: source.parse("pm_timeout")?.map(Duration::from_secs),
+        sdn_auto_apply: block["sdn_auto_apply"].is_true(),
     })
 }
 

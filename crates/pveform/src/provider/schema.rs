@@ -93,5 +93,6 @@ fn ours() -> Vec<Field> {
         string("fingerprint").doc("SHA-256 fingerprint of the certificate to trust, or several separated by commas. Variables: `PROXMOX_VE_FINGERPRINT` or `PM_FINGERPRINT`."),
         string("ca_certificate").doc("Authority to trust instead of the system's, as PEM text or the path of a PEM file. Variables: `PROXMOX_VE_CA_CERTIFICATE` or `PM_CA_CERTIFICATE`."),
         map(string("headers")).sensitive().doc("Headers for every request, such as those of a proxy that authenticates."),
+        flag("sdn_auto_apply").doc("Applies SDN changes as they are made, and waits until they are in force, so that no `proxmox_sdn_applier` is needed."),
     ]
 }
