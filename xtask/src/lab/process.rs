@@ -22,14 +22,23 @@ pub struct Finished {
 
 impl Finished {
     pub fn success(self) -> Result<Self> {
-        let lines: Vec<_> = self.output.lines().filter(|it| !it.is_empty()).collect();
-        let end = lines[lines.len().saturating_sub(LINES_OF_A_FAILURE)..].join("\n");
+        let end = excerpt(&self.output);
         match self.status {
             Some(status) if status.success() => Ok(self),
             Some(status) => bail!("{status}\n{end}"),
             None => bail!("still running after {} s\n{end}", self.elapsed.as_secs()),
         }
     }
+}
+
+/// From a CLI's first error or its planned changes, and otherwise the last lines.
+fn excerpt(output: &str) -> String {
+    let lines: Vec<_> = output.lines().filter(|it| !it.is_empty()).collect();
+    let find = |text| lines.iter().position(|line| line.contains(text));
+    let start = find("Error: ")
+        .or_else(|| find("will perform the following actions"))
+        .unwrap_or(lines.len().saturating_sub(LINES_OF_A_FAILURE));
+    lines[start..lines.len().min(start + LINES_OF_A_FAILURE)].join("\n")
 }
 
 pub async fn watch(mut command: Command, cap: Duration) -> Result<Finished> {
