@@ -149,15 +149,21 @@ impl Driver {
     }
 
     pub async fn destroy(&self, address: &str) -> Outcome<()> {
-        let provider = self.start().await?;
-        let prior = self.refresh_with(&provider, address).await?;
-        if prior.state.is_null() {
-            return Ok(());
-        }
-        let plan = self
-            .plan_change(&provider, address, Value::Null, prior)
-            .await?;
-        self.apply_change(&self.start().await?, address, plan).await
+        self.try_destroy_all(&[address.to_owned()]).await
+    }
+
+    /// Destroys independent resources all at once, in one run.
+    pub async fn try_destroy_all(&self, addresses: &[String]) -> Outcome<()> {
+        let (planner, provider) = (self.start().await?, self.start().await?);
+        let destroy = async |address: &String| {
+            let prior = self.refresh_with(&planner, address).await?;
+            if prior.state.is_null() {
+                return Ok(());
+            }
+            let plan = self.plan_change(&planner, address, Value::Null, prior);
+            self.apply_change(&provider, address, plan.await?).await
+        };
+        all(join_all(addresses.iter().map(|address| destroy(address))).await).map(drop)
     }
 
     pub async fn import(&self, address: &str, id: &str) -> Outcome<Value> {
