@@ -7,13 +7,14 @@ use pve::Kind::{AlreadyRunning, GuestLocked, LockTimeout, Missing, OutcomeUnknow
 
 use crate::guests::ATTEMPTS;
 use crate::power::Halt;
-use crate::{Guests, Observed, Plan, Power, Problem, Spec, Step, Want, keys, plan};
+use crate::{Guests, Observed, Plan, Power, Problem, Spec, Step, Want, boxed, keys, plan};
 
 /// A lock may be a crash's leftover, which no wait would end.
 const LOCK_PATIENCE: Duration = Duration::from_secs(120);
 
 impl Guests {
     /// Brings `guest` to `spec`. Whatever the outcome, `guest` is left as it was last seen.
+    #[boxed]
     pub async fn converge(&self, guest: &mut Observed, mut spec: Spec) -> Result<(), Problem> {
         let found = guest.clone();
         let first = plan(&spec, guest)?;
@@ -114,6 +115,7 @@ impl Guests {
     }
 
     /// Waits for a backup, snapshot or migration to release the guest, and says whether it had to.
+    #[boxed]
     pub async fn await_unlock(&self, guest: &mut Observed) -> pve::Result<bool> {
         let held = |guest: &Observed| {
             guest
@@ -188,6 +190,7 @@ impl Guests {
     }
 
     /// Restarts a guest once it has finished booting, since one that is still booting ignores its power button.
+    #[boxed]
     pub async fn reboot_when_booted(
         &self,
         guest: &mut Observed,

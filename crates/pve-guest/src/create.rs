@@ -8,7 +8,9 @@ use std::time::Duration;
 use pve::{Contended, Lenient, Method, Params, Secret, VmId, path};
 
 use crate::guests::ATTEMPTS;
-use crate::{Drive, Edit, Guests, Kind, Observed, Place, Problem, Setting, Spec, Step, Want, plan};
+use crate::{
+    Drive, Edit, Guests, Kind, Observed, Place, Problem, Setting, Spec, Step, Want, boxed, plan,
+};
 
 /// Two runs that start together race for the same ids, one after another.
 const ID_ATTEMPTS: usize = 200;
@@ -113,6 +115,7 @@ struct Birth {
 impl Guests {
     /// Makes the guest, and leaves in `spec` what [`Guests::converge`] still has to do to it.
     /// Without an `id` it takes the lowest that is free, or any in `random_ids`.
+    #[boxed]
     pub async fn create(
         &self,
         origin: &Origin,
@@ -203,6 +206,7 @@ impl Guests {
     }
 
     /// Makes the guest under one id. An error comes with whether the guest may exist all the same.
+    #[boxed]
     async fn make(
         &self,
         birth: &Birth,
@@ -315,6 +319,7 @@ impl Guests {
     }
 
     /// Whether a guest at `place` bears the nonce, or `None` while one is still being made there.
+    #[boxed]
     async fn bears(&self, birth: &Birth, place: &Place, nonce: &str) -> pve::Result<Option<bool>> {
         for node in &birth.nodes {
             match self.read_config(&place.on(node), false).await {

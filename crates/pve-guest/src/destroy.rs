@@ -6,7 +6,7 @@ use pve::{Lenient, Method, Params, path};
 
 use crate::guests::ATTEMPTS;
 use crate::power::Halt;
-use crate::{Drive, Guests, Kind, Observed, Problem};
+use crate::{Drive, Guests, Kind, Observed, Problem, boxed};
 
 /// How many configurations are read at once when looking for a volume's other users.
 const PARALLEL_READS: usize = 16;
@@ -22,6 +22,7 @@ pub struct Disposal {
 }
 
 impl Guests {
+    #[boxed]
     pub async fn destroy(&self, mut guest: Observed, disposal: &Disposal) -> Result<(), Problem> {
         let place = guest.place.clone();
         let summary = format!("{place} cannot be destroyed");

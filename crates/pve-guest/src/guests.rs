@@ -8,7 +8,7 @@ use pve::{Client, Contended, Finished, Lenient, Method, Params, Path, Permit, pa
 use crate::addresses::Silences;
 use crate::ids::Ids;
 use crate::inventory::Inventory;
-use crate::{Place, Problem};
+use crate::{Place, Problem, boxed};
 
 /// What the operations of one run share.
 #[derive(Default)]
@@ -110,6 +110,7 @@ impl Guests {
     }
 
     /// Runs a task that may be long. An interrupt or the time limit stops it, so that no lock is left behind.
+    #[boxed]
     pub(crate) async fn run_stoppable(
         &self,
         limit: Duration,
@@ -133,6 +134,7 @@ impl Guests {
     }
 
     /// After a lost reply, waits for whatever task the request may have started.
+    #[boxed]
     pub(crate) async fn await_tasks(&self, place: &Place) -> pve::Result<()> {
         let client = self.client.with_timeout(self.timeouts.update);
         let active = Params::new()

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use pve::{Error, Kind, Lenient, Params, VmId};
 
 use crate::Guests;
+use crate::boxed;
 use crate::guests::lock;
 
 /// Ids that this run has tried, or has freed: another of its operations may still be looking at those.
@@ -57,6 +58,7 @@ impl Guests {
     }
 
     /// The one test of existence that privileges cannot distort.
+    #[boxed]
     pub(crate) async fn is_free(&self, id: VmId) -> pve::Result<bool> {
         match self
             .client

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use pve::{Lenient, Params, Shared, VmId, path};
 use serde_json::Value;
 
-use crate::{Guests, Kind, Observed, Place, keys};
+use crate::{Guests, Kind, Observed, Place, boxed, keys};
 
 #[derive(Default)]
 pub(crate) struct Inventory {
@@ -38,6 +38,7 @@ pub struct Summary {
 }
 
 impl Guests {
+    #[boxed]
     pub async fn members(&self) -> pve::Result<Arc<BTreeMap<VmId, Member>>> {
         let fetch = async {
             let rows = self
@@ -60,6 +61,7 @@ impl Guests {
     }
 
     /// A node's own list, which is live.
+    #[boxed]
     pub async fn on_node(
         &self,
         node: &str,
@@ -128,6 +130,7 @@ impl Guests {
     }
 
     /// Brings the shared lists up to date with a guest that we made or changed.
+    #[boxed]
     pub(crate) async fn record(&self, guest: &Observed) {
         let summary = Summary {
             name: guest

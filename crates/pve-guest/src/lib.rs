@@ -24,6 +24,9 @@ mod seed;
 mod spec;
 mod steps;
 
+// Boxes a function's future. Proving deeply nested futures `Send` otherwise takes the compiler minutes.
+use async_recursion::async_recursion as boxed;
+
 pub use addresses::{AddressWait, Addresses, Answer, Interface};
 pub use create::{CloneSource, Origin, Original, Unborn};
 pub use destroy::Disposal;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use pve::{Method, Params, Version};
 
 use crate::guests::ATTEMPTS;
-use crate::{Answer, Guests, Kind, Observed, Summary, Timeouts};
+use crate::{Answer, Guests, Kind, Observed, Summary, Timeouts, boxed};
 
 /// Beyond its own timeout, a task needs time to kill the guest and tidy up.
 const TASK_SLACK: Duration = Duration::from_secs(60);
@@ -29,6 +29,7 @@ impl Guests {
         self.switch(guest, "start", params, limit).await
     }
 
+    #[boxed]
     pub(crate) async fn halt(&self, guest: &mut Observed, halt: Halt) -> pve::Result<()> {
         if halt == Halt::AtOnce {
             // A shutdown that the guest ignores holds its lock. PVE 8.2 is the first that can overrule one.
@@ -42,7 +43,7 @@ impl Guests {
             .with_some("forceStop", (halt == Halt::Forced).then_some(true));
         match self.switch(guest, "shutdown", params, limit).await {
             // The HA manager is not told to force a shutdown.
-            Err(error) if error.is(pve::Kind::TimedOut) && halt == Halt::Forced => Box::pin(self.halt(guest, Halt::AtOnce)).await,
+            Err(error) if error.is(pve::Kind::TimedOut) && halt == Halt::Forced => self.halt(guest, Halt::AtOnce).await,
             Err(error) if matches!(error.kind(), pve::Kind::TaskFailed | pve::Kind::TimedOut) && halt == Halt::Graceful => Err(error.advise(format!(
                 "It was given {} s to shut down, and is not forced off for an update. Raise its shutdown timeout, stop it \
                  yourself, or first apply a configuration that has it stopped, which does force it.",
@@ -69,6 +70,7 @@ impl Guests {
     }
 
     /// Runs a power action until the guest is in the state that it leads to.
+    #[boxed]
     async fn switch(
         &self,
         guest: &mut Observed,

@@ -6,7 +6,7 @@ use pve::{Error, Lenient, Params};
 use serde_json::Value;
 
 use crate::guests::lock;
-use crate::{Guests, Kind, Observed, Place, Summary};
+use crate::{Guests, Kind, Observed, Place, Summary, boxed};
 
 /// How a guest's power state is learnt.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +36,7 @@ impl Guests {
         })
     }
 
+    #[boxed]
     async fn locate(&self, last_seen: &Place, depth: Depth) -> pve::Result<Option<Observed>> {
         let mut members = self.members().await?;
         let mut tried = Vec::new();
@@ -117,6 +118,7 @@ impl Guests {
         })
     }
 
+    #[boxed]
     pub(crate) async fn status(&self, place: &Place) -> pve::Result<Value> {
         let status = self
             .client
@@ -141,6 +143,7 @@ impl Guests {
     }
 
     /// A VM's `pending` holds both views of it. A container's lacks the raw lines, so it is asked only if `with_pending`.
+    #[boxed]
     pub(crate) async fn read_config(
         &self,
         place: &Place,

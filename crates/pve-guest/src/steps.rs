@@ -4,10 +4,11 @@ use pve::ssh::Command;
 use pve::{Lenient, Method, Params, VolumeId, path};
 
 use crate::power::Halt;
-use crate::{Drive, Edit, Guests, Kind, Observed, Power, Spec, Step, keys};
+use crate::{Drive, Edit, Guests, Kind, Observed, Power, Spec, Step, boxed, keys};
 
 impl Guests {
     /// Takes one step, and notes in `guest` those of its effects that the configuration does not show.
+    #[boxed]
     pub(crate) async fn take(
         &self,
         step: &Step,

@@ -10,7 +10,7 @@ use pve::{Contended, Params};
 
 use super::Addresses;
 use crate::guests::lock;
-use crate::{Guests, Kind, Observed};
+use crate::{Guests, Kind, Observed, boxed};
 
 /// How many silent agents a refresh sits through on one node, among those that answered last time, and again among
 /// those that did not.
@@ -40,6 +40,7 @@ impl Guests {
         self.ask_within(guest, answered_before, None).await
     }
 
+    #[boxed]
     async fn ask_within(
         &self,
         guest: &Observed,

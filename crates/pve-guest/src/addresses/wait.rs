@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::idle::IdleWatch;
 use super::{Addresses, Answer, asks_for_ipv4, is_connected};
-use crate::{Guests, Kind, Observed, Problem};
+use crate::{Guests, Kind, Observed, Problem, boxed};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// Router advertisements usually beat DHCP, and most users want the IPv4 address.
@@ -37,6 +37,7 @@ pub struct AddressWait {
 impl Guests {
     /// Returns what the guest reported last, if it ever answered. Not getting what was wanted is a warning, since
     /// an error would taint a healthy guest.
+    #[boxed]
     pub async fn await_addresses(
         &self,
         guest: &Observed,
@@ -123,6 +124,7 @@ impl Guests {
     }
 
     /// Waits for a sign that booting is over: an answer from the agent, or idleness.
+    #[boxed]
     pub(crate) async fn await_boot(
         &self,
         guest: &Observed,

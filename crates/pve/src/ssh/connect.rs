@@ -27,9 +27,26 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 type Reason = Box<dyn StdError + Send + Sync>;
 
 pub(crate) struct Connection {
-    pub(super) handle: Handle<Events>,
+    pub(super) handle: Box<dyn Link>,
     /// Names the node, user and host in errors.
     pub(super) name: String,
+}
+
+/// Hides russh's types. In every future that holds a [`Client`], the compiler would otherwise prove all of their
+/// cryptography `Sync` again, which takes it minutes.
+pub(super) trait Link: Send + Sync {
+    fn is_closed(&self) -> bool;
+    fn channel_open_session(&self) -> BoxFuture<'_, Result<Channel<Msg>, russh::Error>>;
+}
+
+impl Link for Handle<Events> {
+    fn is_closed(&self) -> bool {
+        Handle::is_closed(self)
+    }
+
+    fn channel_open_session(&self) -> BoxFuture<'_, Result<Channel<Msg>, russh::Error>> {
+        Box::pin(Handle::channel_open_session(self))
+    }
 }
 
 impl Connection {
@@ -59,7 +76,10 @@ impl Connection {
                     "Check the provider's ssh block. The account must exist on the node itself, and ~/.ssh/config is not read.",
                 )
             })?;
-            Ok(Self { handle, name })
+            Ok(Self {
+                handle: Box::new(handle),
+                name,
+            })
         })
     }
 }

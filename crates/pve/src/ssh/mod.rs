@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use async_recursion::async_recursion as boxed;
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg, ChannelReadHalf};
 
@@ -89,6 +90,7 @@ struct Output {
 
 impl Shell {
     /// Returns what the command printed. Any exit status but 0 is an error.
+    #[boxed]
     pub async fn run(&self, command: &Command) -> Result<String> {
         let script = command.script(self.user())?;
         let right = command.sudo_rule(self.user());

@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 
+use async_recursion::async_recursion as boxed;
 use futures_util::{StreamExt, TryStreamExt};
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
@@ -39,6 +40,7 @@ struct Target<'a> {
 
 impl Shell {
     /// Writes `content` to an absolute path, over any file that is there.
+    #[boxed]
     pub async fn write(
         &self,
         path: &str,
