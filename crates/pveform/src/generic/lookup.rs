@@ -146,6 +146,15 @@ impl Listing {
         self.outputs.push((rows, None));
         self
     }
+
+    /// The same, as a plain attribute of type `list(object)`.
+    pub fn plain_rows(self, name: &'static str, doc: &'static str) -> Self {
+        let mut listing = self.rows(name, doc);
+        if let Some((rows, _)) = listing.outputs.last_mut() {
+            rows.syntax = tf_plugin::Syntax::Plain;
+        }
+        listing
+    }
 }
 
 impl Handler for Listing {

@@ -1,8 +1,8 @@
 //! SDN objects, and the two ways of applying them.
 
 use crate::harness::{
-    Action, Driver, EveryField, Fault, Json, On, Release, Sim, Value, json, merged, switch_case,
-    take_writes,
+    Action, Driver, EveryField, Fault, Json, On, Release, Sim, Value, get, json, merged,
+    switch_case, take_writes,
 };
 
 const ZONE: &str = "proxmox_sdn_zone_simple.lab";
@@ -406,6 +406,92 @@ async fn version_8_refuses_fabrics_by_name_and_applies_the_rest() {
     assert_eq!(take_writes(&driver.sim), [""; 0]);
     driver.apply(ZONE, &json!({"id": "lab"})).await;
     assert_eq!(running(&driver.sim, "zones").await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_keeps_the_ranges_and_link_addresses_that_were_added_by_hand() {
+    let driver = Driver::new(sim!());
+    post(
+        &driver.sim,
+        "zones",
+        json!({"zone": "lab", "type": "simple"}),
+    )
+    .await;
+    post(&driver.sim, "vnets", json!({"vnet": "lab", "zone": "lab"})).await;
+    let ranges =
+        [10, 30].map(|n| format!("start-address=192.0.2.{n},end-address=192.0.2.{}", n + 9));
+    post(
+        &driver.sim,
+        "vnets/lab/subnets",
+        json!({"subnet": "192.0.2.0/24", "type": "subnet", "dhcp-range": ranges}),
+    )
+    .await;
+    let address = "proxmox_sdn_subnet.lab";
+    driver
+        .import(address, "lab/lab-192.0.2.0-24")
+        .await
+        .unwrap();
+    let range = json!({"start_address": "192.0.2.11", "end_address": "192.0.2.19"});
+    driver
+        .apply(
+            address,
+            &json!({"vnet": "lab", "cidr": "192.0.2.0/24", "dhcp_range": range}),
+        )
+        .await;
+    let subnets = get(&driver.sim, "/cluster/sdn/vnets/lab/subnets").await;
+    assert_eq!(subnets[0]["dhcp-range"][1]["start-address"], "192.0.2.30");
+
+    post(
+        &driver.sim,
+        "fabrics/fabric",
+        json!({"id": "core", "protocol": "ospf", "area": "0", "ip_prefix": "198.51.100.0/24"}),
+    )
+    .await;
+    let link = "name=eno1,ip=203.0.113.0/31";
+    post(
+        &driver.sim,
+        "fabrics/node/core",
+        json!({"node_id": "pve", "protocol": "ospf", "ip": "198.51.100.1", "interfaces": [link]}),
+    )
+    .await;
+    let address = "proxmox_sdn_fabric_node_ospf.pve";
+    driver.import(address, "core/pve").await.unwrap();
+    driver.apply(address, &json!({"fabric_id": "core", "node_id": "pve", "ip": "198.51.100.1", "interface_names": ["eno1", "eno2"]})).await;
+    let node = get(&driver.sim, "/cluster/sdn/fabrics/node/core/pve").await;
+    assert_eq!(node["interfaces"], json!([link, "name=eno2"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_fails_to_reload_fails_the_apply() {
+    let driver = Driver::new(sim!());
+    // The node's newest reload fails while we are about to look it up.
+    let pause = std::time::Duration::from_secs(5);
+    driver.sim.inject(
+        On::request("GET", "/nodes/pve/tasks").always(),
+        Fault::Slow(pause),
+    );
+    driver
+        .sim
+        .inject(On::request("PUT", "/nodes/pve/network"), Fault::TaskFails);
+    let other = Driver::new(driver.sim.clone());
+    let break_reload = async {
+        tokio::time::sleep(pause / 2).await;
+        other
+            .try_apply(
+                "proxmox_network_linux_bridge.lab",
+                &json!({"node_name": "pve", "name": "vmbr1"}),
+            )
+            .await
+            .unwrap_err();
+    };
+    let config = json!({});
+    let (outcome, ()) = tokio::join!(
+        driver.try_apply("proxmox_sdn_applier.this", &config),
+        break_reload
+    );
+    outcome
+        .unwrap_err()
+        .assert_says("pve could not reload its network");
 }
 
 #[tokio::test]

@@ -166,7 +166,7 @@ impl Handler for Guest {
                 .api("enable")
                 .default(false)
                 .doc("Filters the NICs that have `firewall` set."),
-            flag("dhcp").default(false).doc("Allows DHCP."),
+            flag("dhcp").default(false).absent(true).doc("Allows DHCP."),
             flag("ipfilter")
                 .default(false)
                 .doc("Lets each NIC send only from the addresses in the IP set `ipfilter-netN`."),

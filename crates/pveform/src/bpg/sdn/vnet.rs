@@ -56,7 +56,7 @@ resource "proxmox_sdn_vnet" "sandbox" {
 pub fn vnets() -> Listing {
     vnet()
         .listing("Lists the VNets.", r#"data "proxmox_sdn_vnets" "all" {}"#)
-        .rows("vnets", "The VNets, in the order of their names.")
+        .plain_rows("vnets", "The VNets, in the order of their names.")
 }
 
 pub fn subnet() -> Generic {

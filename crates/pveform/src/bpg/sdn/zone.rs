@@ -8,7 +8,7 @@ use super::{Staged, short_name};
 use crate::bpg::network::ip;
 use crate::generic::{Generic, Hooks, Request};
 use crate::plugin::{Context, DataSource, Handler};
-use crate::table::{Definition, Field, Table, flag, int, list, nested, set, string};
+use crate::table::{Definition, Field, Table, flag, int, objects, set, string};
 
 const ZONES: &str = "/cluster/sdn/zones";
 
@@ -275,7 +275,7 @@ impl Handler for Zones {
             string("type")
                 .one_of(["simple", "vlan", "qinq", "vxlan", "evpn"])
                 .doc("Lists only zones of this type."),
-            list(nested("zones", self.0.clone()))
+            objects("zones", self.0.clone())
                 .output()
                 .doc("The zones, in the order of their names."),
         ];
