@@ -500,7 +500,7 @@ fn create_request(origin: &Origin, node: &str, spec: &mut Spec) -> Result<Birth,
         let writes = edit.iter().filter_map(|(key, value)| {
             Some((key, value.filter(|value| *value != Edit::PASSWORD)?))
         });
-        for (key, value) in writes {
+        for (key, value) in writes.filter(|(key, _)| *key != "description") {
             params.set(key, value);
             spec.settle(key, value);
         }

@@ -72,7 +72,7 @@ pub(crate) fn default_property(kind: Kind, key: &str) -> Option<&'static str> {
     Some(match (kind, family(key)) {
         (Kind::Container, "rootfs" | "mp" | "unused") => "volume",
         (Kind::Container, "dev") => "path",
-        (_, "startup") => "order",
+
         (Kind::Container, _) => return None,
         (Kind::Vm, "ide" | "sata" | "scsi" | "virtio" | "efidisk" | "tpmstate" | "unused") => {
             "file"
@@ -90,26 +90,29 @@ pub(crate) fn default_property(kind: Kind, key: &str) -> Option<&'static str> {
     })
 }
 
-/// Parses a key's property string, spelling out a NIC's `virtio=<MAC>` as `model` and `macaddr`.
+/// Parses a key's property string, spelling out a NIC's `virtio=<MAC>` as `model` and `macaddr`, and a bare
+/// startup order, which bpg could not read back.
 pub fn parse(kind: Kind, key: &str, text: &str) -> PropertyString {
-    let default = default_property(kind, key).unwrap_or_default();
-    let aliased = |part: &str| match part.split_once('=') {
-        Some((model, mac)) if NIC_MODELS.contains(&model) => format!("model={model},macaddr={mac}"),
+    let spelled_out = |part: &str| match (kind, family(key), part.split_once('=')) {
+        (Kind::Vm, "net", Some((model, mac))) if NIC_MODELS.contains(&model) => {
+            format!("model={model},macaddr={mac}")
+        }
+        (_, "startup", None) if !part.is_empty() => format!("order={part}"),
         _ => part.to_owned(),
     };
-    if (kind, family(key)) == (Kind::Vm, "net") {
-        return PropertyString::parse_with_default(
-            &text.split(',').map(aliased).collect::<Vec<_>>().join(","),
-            default,
-        );
-    }
-    PropertyString::parse_with_default(text, default)
+    let text = text
+        .split(',')
+        .map(spelled_out)
+        .collect::<Vec<_>>()
+        .join(",");
+    PropertyString::parse_with_default(&text, default_property(kind, key).unwrap_or_default())
 }
 
 /// The value that Proxmox acts on when a key, or one property of it, is absent.
 ///
 /// Only values that are the same on every cluster and in every version are here: leaving one of them out of a
-/// write changes nothing, and writing one over its absence would leave a needless pending change.
+/// write changes nothing, and writing one over its absence would leave a needless pending change. `ostype` and
+/// `memory` are not, because bpg misreads their absence.
 pub fn implied(kind: Kind, key: &str, property: Option<&str>) -> Option<&'static str> {
     let Some(property) = property else {
         return Some(match (kind, key) {
@@ -118,7 +121,7 @@ pub fn implied(kind: Kind, key: &str, property: Option<&str>) -> Option<&'static
             (Kind::Vm, "numa" | "keephugepages") => "0",
             (Kind::Vm, "bios") => "seabios",
             (Kind::Vm, "scsihw") => "lsi",
-            (Kind::Vm, "ostype") => "other",
+
             (Kind::Container, "console") => "1",
             (Kind::Container, "tty") => "2",
             (Kind::Container, "cmode") => "tty",
@@ -127,7 +130,7 @@ pub fn implied(kind: Kind, key: &str, property: Option<&str>) -> Option<&'static
     };
     Some(match (kind, family(key), property) {
         (Kind::Vm, _, "backup" | "rombar" | "allow-smt") | (_, _, "replicate") => "1",
-        (Kind::Vm, "memory", "current") => "512",
+
         (Kind::Vm, "agent", "type") => "virtio",
         (Kind::Vm, "virtiofs", "cache") => "auto",
         (Kind::Vm, "efidisk", "efitype") => "2m",

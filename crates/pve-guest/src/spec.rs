@@ -184,11 +184,15 @@ impl Spec {
             .as_deref()
     }
 
-    /// Takes a write as done. Proxmox hides a password, and may give a new volume another format or name than was
-    /// asked for: neither must lead to the same write again.
+    /// Takes a write as done. Proxmox hides a password, pins a machine's version, and may give a new volume
+    /// another format or name than was asked for: none of that must lead to the same write again.
     pub(crate) fn settle(&mut self, key: &str, value: &str) {
         if key == "cipassword" {
             self.password = Want::Keep;
+        } else if key != "boot"
+            && matches!(self.settings.get(key), Some(Want::Set(Setting::Text(_))))
+        {
+            self.settings.remove(key);
         } else if let (Want::Set(drive), true) = (
             &mut self.cloud_init,
             keys::is_bus_slot(key) && value.contains(":cloudinit"),

@@ -174,7 +174,9 @@ fn setting(key: &str, value: &Value) -> Option<Value> {
     let parts = raw
         .split(',')
         .map(|part| part.split_once('=').unwrap_or((default_key, part)));
+    // Proxmox notes the size of its own cloud-init drive when it clones one, and not when it makes one.
     let parts: BTreeMap<_, _> = parts
+        .filter(|(name, _)| *name != "size" || !raw.contains("-cloudinit"))
         .filter_map(|(name, value)| Some((name, part(kind, name, value)?)))
         .collect();
     (!parts.is_empty()).then(|| json!(parts))

@@ -73,16 +73,16 @@ impl Guests {
         seen: &mut Option<Addresses>,
     ) -> Result<(), String> {
         let limit = wanted.timeout.unwrap_or(LONGEST_WAIT);
-        let waiter = self.client.waiter().with_timeout(limit);
-        let mut wait = waiter.start("its addresses");
+        let mut wait = self
+            .client
+            .waiter()
+            .with_timeout(limit)
+            .start("its addresses");
         let mut idle = IdleWatch::new(guest, wanted.blank);
         let (mut only_ipv6_since, mut only_foreign_since) = (None, None);
         loop {
-            match waiter
-                .guard("its addresses", self.ask(guest, seen.is_some()))
-                .await
-                .map_err(reason)?
-            {
+            // A question is seen through, or a guest could time out in the queue behind silent ones, never asked.
+            match self.ask(guest, seen.is_some()).await {
                 Answer::Given(addresses) => {
                     let addresses = seen.insert(addresses);
                     let own = addresses.on_nics(guest);

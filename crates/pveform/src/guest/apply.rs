@@ -237,7 +237,7 @@ impl Operation<'_> {
             }
             None => None,
         };
-        memory.answered = addresses.as_ref().map(|_| true);
+        memory.answered = Some(addresses.is_some());
         self.dialect
             .show_addresses(&mut change.state, guest, addresses.as_ref());
     }

@@ -225,10 +225,11 @@ fn lift_block(
         return shown.then_some(found);
     }
     // What Proxmox generates, such as a uuid, is no reason to show a block.
+    let is_generated = |field: &Field| field.is_computed() && field.api.absent.is_null();
     let blank = || read(&Observed::new(guest.place.clone()));
     let says_something = |blank: Value| {
         table.fields().iter().any(|field| {
-            !field.is_computed()
+            !is_generated(field)
                 && !field.same(Flavour::Sdk, &blank[&*field.name], &found[&*field.name])
         })
     };

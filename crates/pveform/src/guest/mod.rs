@@ -267,7 +267,12 @@ impl<'a> Operation<'a> {
         config: &Value,
         memory: &Memory,
     ) -> Result<Spec> {
-        let wanted = self.dialect.lower(self.table, planned, prior)?;
+        let adopts = self.dialect.adopts(prior, planned);
+        let wanted = self.dialect.lower(
+            self.table,
+            planned,
+            if adopts { &Value::Null } else { prior },
+        )?;
         let mut before = self.dialect.lower(self.table, prior, &Value::Null)?;
         // An import shows everything, also what no configuration ever named.
         if memory.imported {
@@ -275,7 +280,7 @@ impl<'a> Operation<'a> {
                 .volumes
                 .retain(|slot, _| wanted.volumes.contains_key(slot));
         }
-        if self.dialect.adopts(prior, planned) {
+        if adopts {
             before.forget_all_but(&wanted);
         }
         let mut spec = wanted.since(&before);

@@ -12,3 +12,5 @@ mod network;
 mod schema;
 mod sdn;
 mod storage;
+mod sweep;
+mod vm;
