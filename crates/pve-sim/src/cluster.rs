@@ -18,7 +18,7 @@ use crate::schema::Schema;
 use crate::settings::Settings;
 use crate::storage::Storages;
 use crate::tasks::Tasks;
-use crate::timing::{Clock, Timing, pause};
+use crate::timing::{Clock, Durations, Timing, pause};
 
 /// A major release of Proxmox VE.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -64,6 +64,7 @@ impl Default for Options {
 pub struct State {
     pub pve: Release,
     pub timing: Timing,
+    durations: Durations,
     pub clock: Clock,
     pub rng: fastrand::Rng,
     /// The first receives every request.
@@ -87,6 +88,7 @@ impl State {
         Self {
             pve: options.pve,
             timing: options.timing,
+            durations: Durations::new(options.seed),
             clock,
             rng: fastrand::Rng::with_seed(options.seed),
             access: Access::new(
@@ -114,7 +116,7 @@ impl State {
     pub fn duration(&mut self, typical: Duration) -> Duration {
         match self.timing {
             Timing::Instant => Duration::ZERO,
-            Timing::Realistic => typical.mul_f64(0.7 + 0.6 * self.rng.f64()),
+            Timing::Realistic => self.durations.draw(typical),
         }
     }
 
