@@ -25,7 +25,7 @@ impl Cli {
                 .into_iter()
                 .find(|cli| find(*cli).is_some())
         };
-        first(|cli| on_path(cli.name()))
+        first(Self::on_path)
             .or_else(|| first(Self::installed))
             .unwrap_or(Self::Tofu)
     }
@@ -39,11 +39,15 @@ impl Cli {
 
     /// Where the program is, after installing it if need be.
     pub async fn program(self) -> Result<PathBuf> {
-        if let Some(program) = on_path(self.name()).or_else(|| self.installed()) {
+        if let Some(program) = self.on_path().or_else(|| self.installed()) {
             return Ok(program);
         }
         let (name, prefix) = (self.name(), self.prefix());
-        eprintln!("Installing {name} in {}", prefix.display());
+        let [major, minor] = self.oldest();
+        eprintln!(
+            "PATH has no {name} {major}.{minor} or later, so one is installed in {}",
+            prefix.display()
+        );
         match on_path("micromamba") {
             Some(micromamba) => self.install_from_conda_forge(&micromamba, &prefix),
             None => self.install_release(&self.release_url(), &prefix).await,
@@ -51,6 +55,32 @@ impl Cli {
         .with_context(|| format!("cannot install {name}; put it on PATH yourself"))?;
         self.installed()
             .with_context(|| format!("{name} is not in {}", prefix.display()))
+    }
+
+    /// The first release with all that the tests use: ephemeral resources in OpenTofu, and actions in Terraform.
+    fn oldest(self) -> [u32; 2] {
+        match self {
+            Self::Tofu => [1, 11],
+            Self::Terraform => [1, 14],
+        }
+    }
+
+    fn on_path(self) -> Option<PathBuf> {
+        let program = on_path(self.name())?;
+        let output = Command::new(&program)
+            .arg("version")
+            .env("CHECKPOINT_DISABLE", "1")
+            .env_remove("TF_CLI_CONFIG_FILE")
+            .output();
+        self.is_recent(&String::from_utf8_lossy(&output.ok()?.stdout))
+            .then_some(program)
+    }
+
+    /// `banner` starts like `OpenTofu v1.11.5`.
+    fn is_recent(self, banner: &str) -> bool {
+        let (_, version) = banner.split_once(" v").unwrap_or_default();
+        let numbers = version.split('.').map_while(|it| it.parse::<u32>().ok());
+        numbers.ge(self.oldest())
     }
 
     fn version(self) -> &'static str {
@@ -169,6 +199,14 @@ mod tests {
             content: script.into(),
         };
         archive::pack(&[program]).unwrap()
+    }
+
+    #[test]
+    fn an_old_cli_is_passed_over() {
+        assert!(Cli::Terraform.is_recent("Terraform v1.14.0\non linux_amd64\n"));
+        assert!(Cli::Tofu.is_recent("OpenTofu v2.0.0-rc1\n"));
+        assert!(!Cli::Terraform.is_recent("Terraform v1.9.8\non linux_amd64\n"));
+        assert!(!Cli::Tofu.is_recent(""));
     }
 
     #[tokio::test]

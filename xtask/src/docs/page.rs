@@ -170,7 +170,7 @@ fn sentences(field: &Field) -> String {
     all.push(field.doc.into());
     if field.presence != Presence::Computed {
         all.extend(field.rules.iter().map(ToString::to_string));
-        if !field.default.is_null() {
+        if !field.default.is_null() && field.default.as_str() != Some("") {
             all.push(format!("Default: `{}`.", field.default.to_json()));
         }
         if field.replace.is_some() {
