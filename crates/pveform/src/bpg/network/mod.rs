@@ -202,7 +202,8 @@ impl Hooks for Interface {
         };
         let (parent, tag) = config["name"].text().rsplit_once('.').unzip();
         let fits = |name: &str, part: Option<&str>| {
-            part.is_none_or(|part| part == config[name].to_string())
+            let written = config[name].to_string();
+            part.is_none_or(|part| part == written)
         };
         let conditions = [
             (
