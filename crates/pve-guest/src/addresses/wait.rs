@@ -73,17 +73,18 @@ impl Guests {
         seen: &mut Option<Addresses>,
     ) -> Result<(), String> {
         let limit = wanted.timeout.unwrap_or(LONGEST_WAIT);
-        let mut wait = self
-            .client
-            .waiter()
-            .with_timeout(limit)
-            .start("its addresses");
+        let waiter = self.client.waiter().with_timeout(limit);
+        let mut wait = waiter.start("its addresses");
         let mut idle = IdleWatch::new(guest, wanted.blank);
         let (mut only_ipv6_since, mut only_foreign_since) = (None, None);
         loop {
             // A question is seen through, or a guest could time out in the queue behind silent ones, never asked.
             match self.ask(guest, seen.is_some()).await {
                 Answer::Given(addresses) => {
+                    // Once the agent is up the address is near, however long the boot took.
+                    if seen.is_none() {
+                        wait = waiter.start("its addresses");
+                    }
                     let addresses = seen.insert(addresses);
                     let own = addresses.on_nics(guest);
                     let met = wanted.is_met(guest, addresses);

@@ -118,6 +118,8 @@ fn is_inherited(field: &Field, value: &Value, silence: Silence) -> bool {
 fn lower_scalar(field: &Field, value: &Value, spec: &mut Spec) -> Result<()> {
     let key = field.api_key();
     match (field.api.part, is_kept(field, value)) {
+        // Only a block that was removed leaves a computed field null, and what it held goes with it.
+        (None, true) if value.is_null() => {}
         (None, true) => drop(spec.settings.insert(key.to_owned(), Want::Keep)),
         (None, false) => spec.set(key, text(field, value)?.unwrap_or_default()),
         (Some(part), kept) => {

@@ -134,6 +134,7 @@ async fn every_field_of_a_vm() {
             "initialization.file_format",
             block("initialization", json!({"datastore_id": "other"})),
         )
+        .sample("vga.clipboard", "vnc", "")
         .sample("disk.serial", "a b,c", "plain")
         .sample("cdrom.file_id", "local:iso/tiny.iso", "none")
         .sample("cdrom.interface", "sata1", "ide0")
