@@ -6,7 +6,7 @@ mod firewall;
 mod guest_lists;
 mod inventory;
 mod network;
-mod placement;
+pub mod placement;
 mod pools;
 mod sdn;
 mod storage;
