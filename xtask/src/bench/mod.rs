@@ -55,6 +55,9 @@ pub struct Args {
     /// Seconds after which a run is ended, reported as a lower bound, and not repeated
     #[arg(long, value_name = "S", default_value_t = 300)]
     cap: u64,
+    /// A variable for the peer alone. Some builds of Telmate restart a VM only with automatic_reboot=false
+    #[arg(long, value_name = "NAME=VALUE")]
+    peer_var: Vec<String>,
     /// Also draw the first CLI's results, as in docs/performance.svg
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -117,6 +120,7 @@ pub async fn run(args: Args) -> Result<()> {
                         workload,
                         dialect,
                         cli: &program,
+                        overrides: &[],
                     };
                     rows.push(args.race(setting, &pveform).await);
                 }
@@ -202,6 +206,10 @@ impl Args {
             }
             if let Some(peer) = peer.filter(|_| setting.scenario.against_peers) {
                 let run = async {
+                    let setting = Setting {
+                        overrides: &self.peer_var,
+                        ..setting
+                    };
                     let stand = Stand::ready(&mut theirs, setting, peer, seed).await?;
                     stand.time(self.cap()).await
                 };

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pve_sim::{Options, Timing};
 use serde_json::{Value, json};
 
@@ -25,6 +25,8 @@ pub struct Setting<'a> {
     pub workload: Workload,
     pub dialect: Dialect,
     pub cli: &'a Path,
+    /// Values for `hcl/variables.tf`, each as `NAME=VALUE`.
+    pub overrides: &'a [String],
 }
 
 pub struct Stand<'a> {
@@ -105,12 +107,18 @@ impl<'a> Stand<'a> {
             project,
             state: None,
         };
+        for (name, value) in setting.overrides.iter().filter_map(|it| it.split_once('=')) {
+            stand.variables[name] = value.into();
+        }
         stand.furnish().await?;
         if !matches!(workload.action, Action::Create | Action::Validate) {
             stand.create_untimed().await?;
         }
         if workload.objects == Objects::Clones(Agent::Silent) {
             stand.silence_agents().await?;
+        }
+        if stand.state.is_some() {
+            stand.await_fresh_list().await?;
         }
         match workload.action {
             Action::Edit => stand.variables["description"] = "Edited".into(),
@@ -204,6 +212,31 @@ impl<'a> Stand<'a> {
         self.variables["name"] = "noagent".into();
         self.state = (self.state.take()).map(|state| state.replace("\"guest-", "\"noagent-"));
         Ok(())
+    }
+
+    /// The cluster's list of guests lags, and Telmate believes it: it would destroy a running VM without a stop.
+    async fn await_fresh_list(&self) -> Result<()> {
+        let status = match self.setting.workload.objects {
+            Objects::Clones(_) | Objects::Containers => "running",
+            Objects::PooledVms => "stopped",
+            Objects::Small | Objects::Image => return Ok(()),
+        };
+        let is_fresh = |guest: &Value| {
+            guest["vmid"].as_u64() < Some(FIRST_ID.into()) || guest["status"] == status
+        };
+        for _ in 0..300 {
+            let query = json!({"type": "vm"});
+            let list = self
+                .cluster
+                .sim
+                .call("GET", "/cluster/resources", query)
+                .await?;
+            if list.as_array().into_iter().flatten().all(is_fresh) {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        bail!("some guests are not {status}")
     }
 
     fn configure(&self, variables: &Value, more_settings: &str) -> Result<()> {

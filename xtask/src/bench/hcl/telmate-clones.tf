@@ -14,6 +14,8 @@ resource "proxmox_vm_qemu" "guest" {
   skip_ipv6   = true
   power_state = "running"
 
+  automatic_reboot = var.automatic_reboot
+
   cpu {
     cores = var.cores
   }

@@ -6,3 +6,4 @@ variable "agent" {}
 variable "name" { default = "guest" }
 variable "description" { default = "Made by the benchmark" }
 variable "cores" { default = 1 }
+variable "automatic_reboot" { default = true }
