@@ -108,7 +108,7 @@ fn read(state: &mut State, call: &Call) -> Result<Value> {
     let file = |path: &String| {
         let entries = sources.iter().filter(|entry| entry.file == *path).map(|entry| {
             json!({"Types": ["deb"], "URIs": [entry.uri], "Suites": [suite], "Components": entry.components,
-                "FileType": format, "Enabled": u8::from(entry.enabled)})
+                "Comment": " Written by the installer or the API\n", "FileType": format, "Enabled": u8::from(entry.enabled)})
         });
         json!({"path": path, "file-type": format, "repositories": entries.collect::<Value>()})
     };

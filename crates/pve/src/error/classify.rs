@@ -49,6 +49,7 @@ const PHRASES: &[(&str, Kind)] = &[
     ("does not exist", Kind::Missing),
     ("no such ", Kind::Missing),
     ("' not found", Kind::Missing),
+    ("' not defined", Kind::Missing),
     ("unable to find configuration file", Kind::Missing),
     ("no rule at position", Kind::Missing),
     ("failed - no format", Kind::Missing),

@@ -1,11 +1,14 @@
 //! The types of bpg/proxmox, and those that only pveform has.
 
 mod access;
+pub(crate) mod cluster;
 pub mod files;
 mod firewall;
 mod guest_lists;
 mod inventory;
 mod network;
+mod node;
+mod notifications;
 pub mod placement;
 mod pools;
 mod sdn;
@@ -23,6 +26,9 @@ const FAMILIES: &[fn() -> Vec<Registration>] = &[
     firewall::types,
     network::types,
     sdn::types,
+    cluster::types,
+    node::types,
+    notifications::types,
     guest_lists::types,
     inventory::types,
     vm::types,

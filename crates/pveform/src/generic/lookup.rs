@@ -22,6 +22,17 @@ pub struct Listing {
 }
 
 impl Generic {
+    /// Keeps only these fields, whose names are separated by spaces, for a data source that shows less.
+    pub fn showing(mut self, names: &str) -> Self {
+        let table = &self.definition.table;
+        self.definition.table = names
+            .split(' ')
+            .filter_map(|name| table.field(name))
+            .cloned()
+            .collect();
+        self
+    }
+
     pub fn lookup(mut self, description: &'static str, example: &'static str) -> Lookup {
         let derive = |field: &Field| match &*field.name {
             name if self.path.keys().any(|key| key == name) => Some(argument(field)),

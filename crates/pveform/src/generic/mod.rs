@@ -13,6 +13,7 @@
 
 mod lookup;
 mod read;
+mod singleton;
 mod template;
 mod write;
 
@@ -80,6 +81,9 @@ pub trait Hooks: Send + Sync {
     async fn plan(&self, _cx: &Context, _plan: &mut Plan) -> Result<()> {
         Ok(())
     }
+
+    /// Warns of what destroying the object in `state` will do.
+    fn plan_destroy(&self, _cx: &Context, _state: &Value) {}
 
     /// Rearranges each reply or list entry before the table reads it.
     fn reshape(&self, reply: Value) -> Value {
@@ -264,6 +268,11 @@ impl Resource for Generic {
             self.adopt_unreadable(cx, plan);
         }
         self.hooks.plan(cx, plan).await
+    }
+
+    async fn plan_destroy(&self, cx: &Context, plan: &Plan) -> Result<()> {
+        self.hooks.plan_destroy(cx, &plan.prior);
+        Ok(())
     }
 
     async fn create(&self, cx: &Context, change: &mut Change) -> Result<()> {

@@ -41,6 +41,9 @@ impl Generic {
         change: &mut Change,
         operation: Operation,
     ) -> Result<()> {
+        if self.is_singleton {
+            self.mind_left_out(change, operation);
+        }
         let request = match operation {
             Operation::Create => self.create_request(cx, change).await?,
             Operation::Delete if !self.is_singleton => {
@@ -91,7 +94,8 @@ impl Generic {
         } else {
             Value::Null
         };
-        let mut values = self.definition.table.to_api(&change.planned, &live)?;
+        let wanted = self.with_others_parts(&change.planned, change, &live);
+        let mut values = self.definition.table.to_api(&wanted, &live)?;
         self.add_write_only(change, &mut Encoded::new(), &mut values)?;
         for field in path
             .keys()
@@ -114,8 +118,11 @@ impl Generic {
         let mut request = self.request(operation, Method::PUT, self.path, &change.prior);
         let live = self.live(cx, &change.prior).await?;
         let (mut before, mut after) = (
-            table.to_api(&change.prior, &live)?,
-            table.to_api(&change.planned, &live)?,
+            table.to_api(&self.with_others_parts(&change.prior, change, &live), &live)?,
+            table.to_api(
+                &self.with_others_parts(&change.planned, change, &live),
+                &live,
+            )?,
         );
         self.add_write_only(change, &mut before, &mut after)?;
 
@@ -166,6 +173,7 @@ impl Generic {
     }
 
     /// A write-only `x` is sent on create, when `x_version` changes, and when it takes over from a stored secret.
+    /// It is unset when it goes together with its version.
     fn add_write_only(
         &self,
         change: &Change,
@@ -185,6 +193,11 @@ impl Generic {
                 change.prior.is_null() || change.prior[&*version] != change.planned[&*version];
             if !values.is_empty() && (before.remove(key).is_some() || is_due) {
                 after.insert(key.into(), values);
+            } else if values.is_empty()
+                && change.prior[&*version].is_set()
+                && change.planned[&*version].is_null()
+            {
+                before.insert(key.into(), Vec::new());
             }
         }
         Ok(())

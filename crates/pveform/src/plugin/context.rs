@@ -11,7 +11,7 @@ use tf_plugin::{Call, Diagnostic, Result, Value};
 
 use super::Registration;
 use crate::provider::Settings;
-use crate::table::Definition;
+use crate::table::{Definition, Flavour};
 
 /// Derefs to the [`Call`], for `cx.warn(..)`, `cx.report(..)`, `cx.progress(..)` and `cx.cancel()`.
 #[derive(Clone)]
@@ -109,7 +109,11 @@ impl Context {
                 if !value.is_set() || *value == field.default {
                     continue;
                 }
-                if let Some(needed) = field.api.since.filter(|_| !value.is_zero()) {
+                // Outside SDKv2, a `false` or `0` that is written out is sent like any other value.
+                let is_sent = self.definition().flavour == Flavour::Framework
+                    && matches!(value, Value::Bool(_) | Value::Number(_))
+                    && !field.api.zero_means_unset;
+                if let Some(needed) = field.api.since.filter(|_| is_sent || !value.is_zero()) {
                     self.require(needed, &field.name).await?;
                 }
                 if let Some(inner) = field.shape.table() {

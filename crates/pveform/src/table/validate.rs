@@ -21,6 +21,8 @@ pub enum Rule {
         compiled: Arc<OnceLock<Option<Regex>>>,
     },
     Custom(fn(&Value) -> Result<(), String>),
+    /// A condition on a map's keys.
+    Keys(Box<Rule>),
     ConflictsWith(&'static str),
     Requires(&'static str),
 }
@@ -56,6 +58,15 @@ impl Field {
             expected,
             compiled: Arc::default(),
         })
+    }
+
+    /// Like [`Self::pattern`], for the keys of a map.
+    pub fn keys(self, regex: &'static str, expected: &'static str) -> Self {
+        self.rule(Rule::Keys(Box::new(Rule::Pattern {
+            source: regex,
+            expected,
+            compiled: Arc::default(),
+        })))
     }
 
     /// `check` sees each known scalar (or each object), and its error is a sentence that gives the way out.
@@ -147,6 +158,13 @@ impl Check<'_> {
                         path,
                         format!("{name} and {other} cannot be used together. Remove one of them."),
                     );
+                }
+                Rule::Keys(ref rule) => {
+                    for (key, _) in value.entries() {
+                        if let Err(advice) = rule.check(&key.into()) {
+                            self.fail(path, format!("{name} has the key {key:?}. {advice}"));
+                        }
+                    }
                 }
                 Rule::Requires(other) if siblings[other].is_null() => {
                     self.fail(
@@ -254,7 +272,7 @@ impl Rule {
                     .is_some_and(|regex| regex.is_match(value.text()))
             }
             Self::Custom(check) => return check(value),
-            Self::ConflictsWith(_) | Self::Requires(_) => true,
+            Self::Keys(_) | Self::ConflictsWith(_) | Self::Requires(_) => true,
         };
         if passes {
             Ok(())
@@ -284,6 +302,7 @@ impl fmt::Display for Rule {
             ),
             Self::OneOf(choices) => write!(f, "It must be one of `{}`.", choices.join("`, `")),
             Self::Pattern { expected, .. } => write!(f, "It must be {expected}."),
+            Self::Keys(rule) => f.write_str(&rule.to_string().replacen("It", "Each key", 1)),
             Self::Custom(_) => Ok(()),
             Self::ConflictsWith(other) => write!(f, "It cannot be used with `{other}`."),
             Self::Requires(other) => write!(f, "It needs `{other}`."),

@@ -1,6 +1,7 @@
 //! The resources of Telmate/proxmox.
 
 mod cloud_init_disk;
+mod cluster;
 mod container;
 mod fields;
 mod guest;
@@ -20,6 +21,6 @@ pub fn types() -> Vec<Registration> {
         Registration::resource("proxmox_lxc_disk", || container::LxcDisk),
         Registration::resource("proxmox_cloud_init_disk", || cloud_init_disk::CloudInitDisk),
     ];
-    let families = [guests, storage_iso::types()];
+    let families = [cluster::types(), guests, storage_iso::types()];
     families.into_iter().flatten().collect()
 }

@@ -4,11 +4,14 @@
 pub mod harness;
 
 mod access;
+mod cluster;
 mod connecting;
 mod files;
 mod firewall;
 mod generic;
 mod network;
+mod node;
+mod notifications;
 mod schema;
 mod sdn;
 mod storage;
