@@ -190,7 +190,15 @@ impl Op {
             self.log(cause);
             return Err(self.start_failure());
         }
-        self.spend(typical::START).await?;
+        if self.kind == Kind::Container {
+            // `PVE::LXC::check_running` looks only for the command socket, which `lxc-start` opens first.
+            let run = Run::new(current.clone());
+            self.with_guest(|guest| guest.run = Some(run))?;
+        }
+        if let Err(error) = self.spend(typical::START).await {
+            self.with_guest(|guest| guest.run = None)?;
+            return Err(error);
+        }
         if let Some(state) = current.get("vmstate") {
             self.free(state).await?;
             self.edit(|config| {
