@@ -1,0 +1,1 @@
+//! Checks that cut across all types.
