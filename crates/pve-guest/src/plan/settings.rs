@@ -20,7 +20,7 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
                 if merge(kind, key, &mut properties, wanted)? {
                     work.edit.put(
                         key,
-                        Some(properties.to_string()).filter(|text| !text.is_empty()),
+                        Some(text_of(key, &properties)).filter(|text| !text.is_empty()),
                     );
                 }
             }
@@ -38,6 +38,18 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
         _ => {}
     }
     Ok(())
+}
+
+/// Proxmox keeps `startup` as it is sent, and other tools read its order only by that name.
+fn text_of(key: &str, properties: &PropertyString) -> String {
+    if key != "startup" {
+        return properties.to_string();
+    }
+    let parts: Vec<String> = properties
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    parts.join(",")
 }
 
 /// Brings `wanted` into `properties`, keeping every other key, and says whether anything changed.

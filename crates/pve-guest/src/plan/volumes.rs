@@ -145,6 +145,7 @@ fn holds(drive: &Drive, volume: &Volume, guest: &Observed) -> bool {
     match &volume.content {
         Content::Own => {
             drive.is_data()
+                && (drive.storage().is_some() || volume.storage.is_none())
                 && fixed_alike
                 && (volume.managed || drive.owner() == Some(guest.place.id))
         }

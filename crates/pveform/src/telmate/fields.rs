@@ -98,6 +98,19 @@ pub fn property_text(name: impl Into<std::borrow::Cow<'static, str>>) -> Field {
         .same_if(|prior, new| keys::words(prior.text()) == keys::words(new.text()))
 }
 
+/// Proxmox lets `order=` be left out.
+pub fn startup_text() -> Field {
+    fn parts(text: &Value) -> Vec<&str> {
+        let mut parts: Vec<&str> = keys::words(text.text())
+            .into_iter()
+            .map(|part| part.trim_start_matches("order="))
+            .collect();
+        parts.sort_unstable();
+        parts
+    }
+    property_text("startup").same_if(|prior, new| parts(prior) == parts(new))
+}
+
 pub fn startup_shutdown() -> Field {
     let rename = |field: &Field| match &*field.name {
         "up_delay" => field.clone().named("startup_delay"),

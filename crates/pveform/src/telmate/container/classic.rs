@@ -118,7 +118,7 @@ fn settings() -> Vec<Field> {
         string("ostype").optional_computed().doc("Distribution whose network files Proxmox writes, such as `debian` or `unmanaged`. By default it is detected."),
         fields::name_servers(),
         fields::search_domain(),
-        fields::property_text("startup").doc("Place in the node's start and shutdown sequence, such as `order=2,up=30,down=60`."),
+        fields::startup_text().doc("Place in the node's start and shutdown sequence, such as `order=2,up=30,down=60`."),
         volume_id("hookscript").doc("Snippet that the node runs as the container starts and stops. Setting it needs a root login."),
         flag("start").local().default(false).doc("Start a new container. Changing it starts or stops the container, which is otherwise left as it is found."),
         flag("template").unsent().doc("Make the container a template, which cannot be undone."),
@@ -172,7 +172,7 @@ fn blocks_of_it() -> Vec<Field> {
         .chain(mount)
         .collect();
     vec![
-        set(single_block("features", features)).max_items(1).doc("What the container may do beyond the usual. All but `nesting` in an unprivileged container need a root login."),
+        set(single_block("features", features)).max_items(1).always_sent().doc("What the container may do beyond the usual. All but `nesting` in an unprivileged container need a root login."),
         block("rootfs", root).unsent().optional_computed().doc("The root file system."),
         blocks("mountpoint", mount).unsent().keyed_by("key").doc("A further volume, or a path of the node. Removing the block keeps a volume as unused."),
         networks::classic(),

@@ -296,6 +296,16 @@ pub fn validate(config: &Value) -> Result<()> {
         )
         .at(DRIVES.attribute(config)));
     }
+    if let Some(entry) = entries
+        .iter()
+        .find(|entry| entry.slot.starts_with("virtio") && matches!(kind(entry), CDROM | CLOUD_INIT))
+    {
+        return Err(Diagnostic::error(
+            format!("{} cannot be a CD-ROM or the cloud-init drive", entry.slot),
+            "Proxmox takes only disks on VirtIO. Use an IDE, SATA or SCSI slot.",
+        )
+        .at(DRIVES.attribute(config)));
+    }
     for entry in entries.iter().filter(|entry| {
         entry.variant.is_empty()
             && !entry.item["type"].is_unknown()

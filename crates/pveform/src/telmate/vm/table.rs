@@ -106,7 +106,7 @@ fn machine() -> Vec<Field> {
         flag("start_at_node_boot").api("onboot").doc("Start the VM when its node starts."),
         flag("onboot").local().conflicts_with("start_at_node_boot").deprecated("Use start_at_node_boot.").doc("The same as `start_at_node_boot`."),
         fields::startup_shutdown(),
-        fields::property_text("startup").local().conflicts_with("startup_shutdown").deprecated("Use startup_shutdown.").doc("The same as `startup_shutdown`, written like `order=2,up=30,down=60`."),
+        fields::startup_text().local().conflicts_with("startup_shutdown").deprecated("Use startup_shutdown.").doc("The same as `startup_shutdown`, written like `order=2,up=30,down=60`."),
         flag("protection").default(false).doc("Refuse to destroy the VM or to remove its disks."),
         int("agent").part("enabled").default(0).range(0..=1).doc("1 gives the VM the channel for a QEMU guest agent, which is then asked for its addresses."),
         int("memory").part("current").default(512).range(16..).doc("Memory in MiB."),
@@ -129,6 +129,13 @@ fn machine() -> Vec<Field> {
 
 fn cloud_init() -> Vec<Field> {
     let addresses = (0..16).map(|card| fields::property_text(format!("ipconfig{card}")).doc("Cloud-init's addresses for the network card with this number, such as `ip=dhcp` or `ip=10.0.0.5/24,gw=10.0.0.1,ip6=auto`."));
+    // Telmate ends the last line too, and cloud-init would take any other text for a new guest's.
+    let as_text = |keys: &Value| {
+        encode_keys(keys)
+            .non_empty()
+            .map(|text| format!("{text}%0A"))
+            .into()
+    };
     let as_lines = |keys: &Value| {
         decode_keys(keys)
             .strings()
@@ -139,7 +146,7 @@ fn cloud_init() -> Vec<Field> {
     let settings = [
         string("ciuser").doc("Account that cloud-init makes, in place of the image's default."),
         string("cipassword").local().api("cipassword").sensitive().same_if(|prior, _| *prior == MASK).doc("That account's password, or its hash. A row of asterisks in the state, from an import, equals any password."),
-        fields::public_keys("sshkeys").convert(encode_keys, as_lines).doc("Public SSH keys that may log in, one to a line."),
+        fields::public_keys("sshkeys").convert(as_text, as_lines).doc("Public SSH keys that may log in, one to a line."),
         flag("ciupgrade").default(false).doc("Have cloud-init upgrade the guest's packages on its first boot."),
         fields::property_text("cicustom").doc("Snippets in place of the generated data, such as `user=local:snippets/web.yaml`. Also `network`, `vendor` and `meta`."),
         fields::name_servers(),
