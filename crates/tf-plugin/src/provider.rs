@@ -92,6 +92,10 @@ pub trait Provider: Send + Sync {
     fn upgrade(&self, _name: &str, state: Value) -> Value {
         state
     }
+    /// What a user would write for the resource in `state`, for `-generate-config-out`.
+    fn configuration(&self, _name: &str, state: &Value) -> Value {
+        state.clone()
+    }
     /// Turns the state of a `source` resource, which conforms to no schema yet, into that of a `name`.
     fn move_state(
         &self,

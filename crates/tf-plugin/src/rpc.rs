@@ -53,6 +53,7 @@ impl Rpc {
             "ApplyResourceChange" => reply!(self, self.apply()),
             "ImportResourceState" => reply!(self, self.import()),
             "MoveResourceState" => reply!(self, self.move_state()),
+            "GenerateResourceConfig" => reply!(self, self.generate_config()),
             "ReadDataSource" => reply!(self, self.read_data()),
             "OpenEphemeralResource" => reply!(self, self.open()),
             "CloseEphemeralResource" => reply!(self, self.close()),
@@ -110,6 +111,7 @@ impl Rpc {
                 plan_destroy: true,
                 get_provider_schema_optional: true,
                 move_resource_state: true,
+                generate_resource_config: true,
             }),
             diagnostics: Vec::new(),
         })
@@ -292,6 +294,15 @@ impl Rpc {
             state,
             private,
             identity,
+            diagnostics: Vec::new(),
+        })
+    }
+
+    async fn generate_config(&self) -> Result<proto::ValueReply> {
+        let (name, state) = self.config(Kind::Resource)?;
+        let config = self.provider.configuration(&name, &state);
+        Ok(proto::ValueReply {
+            value: self.encode(Kind::Resource, &name, config),
             diagnostics: Vec::new(),
         })
     }

@@ -3,6 +3,7 @@
 //! A [`Dialect`] only translates between its state and the engine's terms. Every request, wait and ordering is here or
 //! in `pve-guest`.
 
+mod adopt;
 mod apply;
 pub mod binding;
 pub mod fields;
@@ -20,6 +21,7 @@ use pve_guest::{
     Timeouts,
 };
 
+pub use adopt::{Finder, identity};
 pub use memory::Memory;
 
 use crate::prelude::*;
@@ -92,6 +94,9 @@ pub trait Dialect: Send + Sync {
             node: node.trim().to_owned(),
         })
     }
+
+    /// Takes out of a generated configuration what Proxmox made up for the guest `id`, and no user would write.
+    fn tidy(&self, _config: &mut Value, _id: VmId) {}
 
     /// Reshapes a saved state that an older release of the peer wrote. It conforms to no schema yet.
     fn upgrade(&self, state: Value) -> Value {
@@ -222,13 +227,32 @@ impl Resource for Guest {
         self.0.upgrade(state)
     }
 
-    async fn import(&self, _cx: &Context, id: &str, private: &mut Private) -> Result<Value> {
+    async fn import(&self, cx: &Context, id: &str, private: &mut Private) -> Result<Value> {
         Memory {
             imported: true,
             ..Memory::default()
         }
         .store(private);
-        Ok(self.0.identify(Value::empty(), &self.0.import(id)?))
+        let place = self.place_to_import(cx, id).await?;
+        Ok(self.0.identify(Value::empty(), &place))
+    }
+
+    fn import_id(&self, identity: &Value) -> String {
+        identity["vm_id"].to_string()
+    }
+
+    fn identity(&self, state: &Value) -> Value {
+        self.identity_of(state)
+    }
+
+    fn tidy(&self, config: &mut Value, state: &Value) {
+        if let Ok(place) = self.0.place(state) {
+            self.0.tidy(config, place.id);
+        }
+    }
+
+    fn move_from(&self, cx: &Context, source: &str, instance: &mut Instance) -> Result<()> {
+        self.take_over(cx, source, instance)
     }
 }
 

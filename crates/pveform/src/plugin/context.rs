@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use pve::transport::Transport;
 use pve::{Client, Version};
-use tf_plugin::{Call, Diagnostic, Result, Value};
+use tf_plugin::{Call, Diagnostic, Kind, Result, Value};
 
-use super::Registration;
+use super::{AnyHandler, Registration, registration};
 use crate::provider::Settings;
 use crate::table::{Definition, Flavour};
 
@@ -38,6 +38,14 @@ impl Run {
             shared: Mutex::default(),
         }
     }
+
+    pub fn client(&self) -> pve::Result<Client> {
+        let connect = || match self.transport.clone() {
+            Some(transport) => Client::with_transport(self.settings.client.clone(), transport),
+            None => Client::new(self.settings.client.clone()),
+        };
+        self.client.get_or_init(connect).clone()
+    }
 }
 
 impl Context {
@@ -48,12 +56,7 @@ impl Context {
 
     /// The run's client, which heeds Ctrl-C. It connects with its first request.
     pub fn client(&self) -> Result<Client> {
-        let run = self.run()?;
-        let client = run.client.get_or_init(|| match run.transport.clone() {
-            Some(transport) => Client::with_transport(run.settings.client.clone(), transport),
-            None => Client::new(run.settings.client.clone()),
-        });
-        Ok(client.clone()?.with_cancel(self.cancel().clone()))
+        Ok(self.run()?.client()?.with_cancel(self.cancel().clone()))
     }
 
     pub fn settings(&self) -> Result<&Settings> {
@@ -83,6 +86,14 @@ impl Context {
     /// The type's current name, even if the user wrote its old one.
     pub fn type_name(&self) -> &'static str {
         self.registration.name
+    }
+
+    /// What the resource type `name` makes of `state` as an identity, in full; or null.
+    pub fn identity_as(&self, name: &str, state: &Value) -> Value {
+        match registration(Kind::Resource, name).map(Registration::handler) {
+            Some(AnyHandler::Resource(resource)) => resource.identity(state),
+            _ => Value::Null,
+        }
     }
 
     /// Refuses `feature` by name unless the connected Proxmox VE is at least `needed`.

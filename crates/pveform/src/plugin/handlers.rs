@@ -69,6 +69,9 @@ pub trait Resource: Handler {
         state.clone()
     }
 
+    /// Corrects the configuration that the table has generated for `state`.
+    fn tidy(&self, _config: &mut Value, _state: &Value) {}
+
     /// Reshapes a saved state that an older release of the peer wrote. It conforms to no schema yet.
     fn upgrade(&self, state: Value) -> Value {
         state

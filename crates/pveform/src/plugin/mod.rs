@@ -40,6 +40,17 @@ impl Pveform {
         }
     }
 
+    /// A provider that a command has configured, with the client that it will use.
+    pub fn with_settings(settings: provider::Settings) -> pve::Result<(Self, pve::Client)> {
+        let run = Run::new(settings, None);
+        let client = run.client()?;
+        let provider = Self {
+            run: RwLock::new(Some(Arc::new(run))),
+            transport: None,
+        };
+        Ok((provider, client))
+    }
+
     fn find(&self, call: &Call, kind: Kind, name: &str) -> Result<(&'static AnyHandler, Context)> {
         let registration = registration(kind, name).ok_or_else(|| unknown_type(name))?;
         let run = self
@@ -139,6 +150,15 @@ impl tf_plugin::Provider for Pveform {
             Ok((resource, _)) => resource.upgrade(state),
             Err(_) => state,
         }
+    }
+
+    fn configuration(&self, name: &str, state: &Value) -> Value {
+        let Ok((resource, cx)) = self.resource(&Call::default(), name) else {
+            return Value::Null;
+        };
+        let mut config = cx.definition().configuration(state);
+        resource.tidy(&mut config, state);
+        config
     }
 
     fn move_state(

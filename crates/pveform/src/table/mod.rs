@@ -10,6 +10,7 @@
 //! Invariant: no I/O.
 
 mod api;
+mod configuration;
 mod definition;
 mod field;
 mod meaning;

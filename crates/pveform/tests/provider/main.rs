@@ -4,9 +4,14 @@
 pub mod harness;
 
 mod access;
+mod adopting;
 mod cluster;
 mod connecting;
+<<<<<<< HEAD
 mod examples;
+=======
+mod doctor;
+>>>>>>> d08ce13 (Add the doctor and import commands, queries and moves)
 mod files;
 mod firewall;
 mod generic;

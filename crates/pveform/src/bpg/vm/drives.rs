@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use pve::Size;
+use pve::{Size, VmId, VolumeId};
 use pve_guest::{Content, Drive, Extent, Observed, Spec, Volume, Want, keys};
 
 use crate::guest::Memory;
@@ -344,6 +344,21 @@ fn lift_volume(table: &Table, drive: &Drive, prior: &Value) -> Value {
 /// Block storage has one format whatever is asked for, so there the configuration's choice stands.
 pub fn shown_format<'a>(drive: &'a Drive, prior: &'a Value) -> Option<&'a str> {
     drive.file_format().or(prior["file_format"].non_empty())
+}
+
+/// Naming a volume of the VM's own would ask a rebuilt VM to attach what went with the old one.
+pub fn tidy(config: &mut Value, id: VmId) {
+    for name in ["disk", "efi_disk", "initialization"] {
+        for drive in config.items_mut(name) {
+            let volume = VolumeId::new("", drive["path_in_datastore"].text());
+            if volume.owner() == Some(id) {
+                drive.take("path_in_datastore");
+            }
+            if drive["file_format"] == "raw" {
+                drive.take("file_format");
+            }
+        }
+    }
 }
 
 pub fn adjust(plan: &mut Plan, memory: &Memory) {

@@ -17,14 +17,15 @@ use super::placement::{self, silence};
 use crate::guest::binding::{self, Silence};
 use crate::guest::fields::seconds;
 use crate::guest::hardware::is_pinned;
-use crate::guest::{Creation, Dialect, Guest, Memory, Names};
+use crate::guest::{Creation, Dialect, Finder, Guest, Memory, Names};
 use crate::prelude::*;
 
 pub fn types() -> Vec<Registration> {
-    vec![Registration::resource(
-        "proxmox_virtual_environment_vm",
-        || Guest::new(Vm),
-    )]
+    let name = "proxmox_virtual_environment_vm";
+    vec![
+        Registration::resource(name, || Guest::new(Vm)),
+        Registration::list(name, || Finder::new(Vm)),
+    ]
 }
 
 struct Vm;
@@ -61,6 +62,11 @@ impl Dialect for Vm {
 
     fn identify(&self, state: Value, place: &Place) -> Value {
         placement::identify(state, place)
+    }
+
+    fn tidy(&self, config: &mut Value, id: VmId) {
+        config.take("mac_addresses");
+        drives::tidy(config, id);
     }
 
     fn adjust(&self, cx: &Context, plan: &mut Plan, memory: &Memory) -> Result<()> {

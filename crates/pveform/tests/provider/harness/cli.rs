@@ -207,7 +207,7 @@ impl Cli {
     }
 
     async fn finish(&self, child: Child) -> Output {
-        let output = child.wait_with_output().await.unwrap();
+        let output = Output::of(child).await;
         let log = self.log();
         let tolerated = |line: &str| {
             line.contains("produced an unexpected new value") && line.contains("tolerating")
@@ -216,12 +216,7 @@ impl Cli {
             !log.lines().any(tolerated),
             "the CLI tolerated an inconsistent apply:\n{log}"
         );
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Output {
-            code: output.status.code(),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-        }
+        output
     }
 }
 

@@ -11,6 +11,7 @@ macro_rules! sim {
 
 mod case;
 mod cli;
+mod command;
 mod consistency;
 mod driver;
 mod every_field;

@@ -1,0 +1,1 @@
+//! Adopting guests that exist.

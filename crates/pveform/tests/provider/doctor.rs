@@ -1,0 +1,1 @@
+//! `pveform doctor`.
