@@ -7,11 +7,8 @@ mod access;
 mod adopting;
 mod cluster;
 mod connecting;
-<<<<<<< HEAD
-mod examples;
-=======
 mod doctor;
->>>>>>> d08ce13 (Add the doctor and import commands, queries and moves)
+mod examples;
 mod files;
 mod firewall;
 mod generic;
