@@ -12,6 +12,7 @@ macro_rules! sim {
 mod case;
 mod cli;
 mod command;
+mod command;
 mod consistency;
 mod driver;
 mod every_field;
