@@ -12,7 +12,6 @@ macro_rules! sim {
 mod case;
 mod cli;
 mod command;
-mod command;
 mod consistency;
 mod driver;
 mod every_field;
