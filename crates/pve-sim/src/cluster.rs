@@ -43,6 +43,8 @@ pub struct Options {
     pub password: Option<String>,
     /// Added to every request's round trip.
     pub latency: Duration,
+    /// A folder for each host whose files are real. Downloads from other hosts are invented.
+    pub web_root: Option<PathBuf>,
     /// Seeds durations, MACs and uuids.
     pub seed: u64,
 }
@@ -56,6 +58,7 @@ impl Default for Options {
             api_schema: None,
             password: None,
             latency: Duration::ZERO,
+            web_root: None,
             seed: 1,
         }
     }
@@ -95,7 +98,7 @@ impl State {
                 options.pve,
                 options.password.as_deref().unwrap_or("pveform"),
             ),
-            storage: Storages::new(clock, &nodes),
+            storage: Storages::new(clock, &nodes, options.web_root.clone()),
             nodes,
             datacenter: [("keyboard".into(), "en-us".into())].into(),
             settings: Settings::default(),

@@ -36,6 +36,9 @@ struct Arguments {
     /// Milliseconds added to every round trip
     #[arg(long, value_name = "MS", default_value_t = 0)]
     latency: u64,
+    /// What nodes download: the URL https://HOST/PATH gives the file DIR/HOST/PATH
+    #[arg(long, value_name = "DIR")]
+    web_root: Option<PathBuf>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -59,6 +62,7 @@ async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         password,
         ssh_port,
         latency,
+        web_root,
     } = arguments;
     let latency = Duration::from_millis(latency);
     let sim = Sim::try_new(Options {
@@ -68,6 +72,7 @@ async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         api_schema,
         password,
         latency,
+        web_root,
         ..Options::default()
     })?;
     sim.stop_logging();

@@ -16,10 +16,7 @@ pub fn register(registry: &mut Registry) {
     registry.route("GET /cluster/metrics/server/{id}", read);
     registry.route("POST /cluster/metrics/server/{id}", create);
     registry.route("PUT /cluster/metrics/server/{id}", update);
-    registry.route("DELETE /cluster/metrics/server/{id}", |state, call| match state.settings.metric_servers.remove(call.require("id")?) {
-        Some(_) => Ok(Value::Null),
-        None => fail!("cannot lookup undefined type! at /usr/share/perl5/PVE/API2/Cluster/MetricServer.pm line 295."),
-    });
+    registry.route("DELETE /cluster/metrics/server/{id}", remove);
     registry.format("graphite-path", |path| {
         let valid = crate::schema::check_format("dns-name", path, "").is_ok();
         ensure(valid, || {
@@ -71,6 +68,7 @@ fn create(state: &mut State, call: &Call) -> Result<Value> {
         .settings
         .metric_servers
         .insert(id.into(), (kind.into(), options));
+    keep_token(state, call, id);
     Ok(Value::Null)
 }
 
@@ -84,5 +82,26 @@ fn update(state: &mut State, call: &Call) -> Result<Value> {
         call.scalars_except(&["id", "digest", "delete", "token"]),
         &call.list("delete"),
     )?;
+    keep_token(state, call, id);
     Ok(Value::Null)
+}
+
+fn remove(state: &mut State, call: &Call) -> Result<Value> {
+    let id = call.require("id")?;
+    if state.settings.metric_servers.remove(id).is_none() {
+        fail!(
+            "cannot lookup undefined type! at /usr/share/perl5/PVE/API2/Cluster/MetricServer.pm line 295."
+        );
+    }
+    state.settings.metric_tokens.remove(id);
+    Ok(Value::Null)
+}
+
+fn keep_token(state: &mut State, call: &Call, id: &str) {
+    let tokens = &mut state.settings.metric_tokens;
+    if let Some(token) = call.get("token") {
+        tokens.insert(id.into(), token.into());
+    } else if call.list("delete").contains(&"token") {
+        tokens.remove(id);
+    }
 }

@@ -25,6 +25,8 @@ pub struct Settings {
     pub mappings: BTreeMap<(String, String), mappings::Mapping>,
     /// Each server's type and options.
     metric_servers: BTreeMap<String, (String, Section)>,
+    /// InfluxDB tokens by server. Proxmox keeps each in a file, and never returns it.
+    pub metric_tokens: BTreeMap<String, String>,
     pub nodes: BTreeMap<String, node::NodeSettings>,
     acme: acme::Acme,
     /// By node, like `certificates` and `zfs`.

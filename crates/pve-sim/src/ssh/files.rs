@@ -36,6 +36,12 @@ impl Login {
         files.extend(
             containers.map(|(vmid, text)| (format!("{CONTAINERS}/{vmid}.conf"), text.into())),
         );
+        files.extend(state.settings.metric_tokens.iter().map(|(id, token)| {
+            (
+                format!("/etc/pve/priv/metricserver/{id}.pw"),
+                format!("{token}\n").into(),
+            )
+        }));
         files
     }
 

@@ -8,6 +8,7 @@ mod transfers;
 mod volumes;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 pub use blob::{Blob, BlobWriter, Download, FILE_MODE};
 
@@ -35,6 +36,7 @@ pub struct Storages {
     /// By place, so that data outlives a definition and two definitions of one directory see the same files.
     volumes: BTreeMap<Place, BTreeMap<String, Volume>>,
     pub downloads: BTreeMap<String, Download>,
+    web_root: Option<PathBuf>,
     clock: Clock,
     next_data_id: u64,
 }
@@ -52,7 +54,7 @@ pub struct Storage {
 }
 
 impl Storages {
-    pub fn new(clock: Clock, nodes: &[Node]) -> Self {
+    pub fn new(clock: Clock, nodes: &[Node], web_root: Option<PathBuf>) -> Self {
         let define = |id: &str, kind: &str, options: &[(&str, &str)]| {
             let options = options
                 .iter()
@@ -109,6 +111,7 @@ impl Storages {
             definitions: definitions.into(),
             volumes: BTreeMap::new(),
             downloads,
+            web_root,
             clock,
             next_data_id: 1,
         };

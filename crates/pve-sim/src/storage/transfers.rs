@@ -1,7 +1,11 @@
 //! Files that reach a storage by upload or by download. Nothing here opens a connection.
 
+use std::fs::File;
+use std::path::{Component, Path};
+
 use serde_json::{Value, json};
 
+use super::blob::FILE_MODE;
 use super::names::file_format;
 use super::{Blob, Download, Storages};
 use crate::call::Call;
@@ -52,7 +56,30 @@ impl Storages {
                 ..Blob::of_size(INVENTED_SIZE)
             })
         };
-        self.downloads.get(url).cloned().unwrap_or_else(invented)
+        let known = self.downloads.get(url).cloned();
+        known
+            .or_else(|| self.mirrored(url))
+            .unwrap_or_else(invented)
+    }
+
+    /// What the web root holds for a URL, if it has a folder for the host.
+    fn mirrored(&self, url: &str) -> Option<Download> {
+        let url: http::Uri = url.parse().ok()?;
+        let host = url.authority()?.as_str();
+        let root = self.web_root.as_ref()?;
+        if !root.join(host).is_dir() {
+            return None;
+        }
+        let path = Path::new(host).join(url.path().trim_start_matches('/'));
+        if !path
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
+        {
+            return Some(Download::Status(400));
+        }
+        let blob =
+            File::open(root.join(path)).and_then(|mut file| Blob::read(&mut file, FILE_MODE));
+        Some(blob.map_or(Download::Status(404), Download::File))
     }
 }
 

@@ -349,3 +349,25 @@ async fn a_right_through_a_pool_reaches_its_storage() {
     };
     assert_eq!((status("other").await, status("local").await), (200, 403));
 }
+
+#[tokio::test]
+async fn a_web_root_decides_what_its_hosts_serve() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("images.test")).unwrap();
+    std::fs::write(root.path().join("images.test/a.iso"), "abc").unwrap();
+    std::fs::write(root.path().join("beside"), "abc").unwrap();
+    let sim = Sim::new(Options {
+        web_root: Some(root.path().into()),
+        ..Options::default()
+    });
+    for (url, size) in [
+        ("https://images.test/a.iso?v=1", Some(3)),
+        ("https://images.test/b.iso", None),
+        ("https://images.test/../beside", None),
+        ("https://other.test/a.iso", Some(4 << 20)),
+    ] {
+        let reply = sim.call("GET", "/nodes/pve/query-url-metadata", json!({"url": url}));
+        let found = reply.await.ok().and_then(|data| data["size"].as_u64());
+        assert_eq!(found, size, "{url}");
+    }
+}

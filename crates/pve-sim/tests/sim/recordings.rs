@@ -8,17 +8,6 @@ use serde_json::{Value, json};
 
 use crate::shared;
 
-/// Scenarios that need routes which the simulator does not serve yet, by the start of their names.
-const UNSERVED: &[&str] = &[
-    "digests",
-    "firewall-",
-    "missing-objects",
-    "node-network",
-    "privileges-vm",
-    "sdn",
-    "vm-templates",
-];
-
 fn entries(directory: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = std::fs::read_dir(directory)
         .unwrap()
@@ -34,10 +23,7 @@ fn every_recording_replays() {
         return;
     };
     let mut files = entries(&directory);
-    files.retain(|file| {
-        let name = file.file_name().unwrap().to_string_lossy();
-        name.ends_with(".jsonl") && !UNSERVED.iter().any(|start| name.starts_with(start))
-    });
+    files.retain(|file| file.extension().is_some_and(|end| end == "jsonl"));
     // Much of a replay is waiting, so several run at once.
     let replay = |files: &[PathBuf]| {
         let mut command = Command::new("python3");
