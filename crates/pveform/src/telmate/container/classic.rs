@@ -7,7 +7,7 @@ use pve_guest::{
     CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Restart, Spec, Timeouts, keys,
 };
 
-use super::super::fields::{self, optional_number};
+use super::super::fields;
 use super::super::guest;
 use super::super::slots::{Entry, Family, Key};
 use super::{credentials, image, mounts, networks};
@@ -114,7 +114,7 @@ fn settings() -> Vec<Field> {
         dns_name("hostname").optional_computed().doc("Host name."),
         description().doc("Notes about the container, in Markdown."),
         fields::tags(),
-        optional_number("cores").range(0..=8192).doc("Number of cores. By default all of the node's."),
+        int("cores").optional_computed().absent(0).range(0..=8192).doc("Number of cores. 0, the default of a new container, is all of the node's. Left out later, it stays as it is."),
         string("ostype").optional_computed().doc("Distribution whose network files Proxmox writes, such as `debian` or `unmanaged`. By default it is detected."),
         fields::name_servers(),
         fields::search_domain(),
@@ -360,6 +360,9 @@ impl Dialect for Lxc {
             );
         }
         binding::lower(table, state, earlier, silence(state), &mut spec)?;
+        if state["cores"] == 0 {
+            spec.set("cores", "");
+        }
         CARDS.lower(table, state, &mut spec, networks::finish_classic)?;
         mounts::lower(&MOUNTS, table, state, &mut spec)?;
         Ok(spec)

@@ -27,6 +27,13 @@ pub fn upgrade(mut state: Value) -> Value {
         }
     }
     if let Value::String(model) = state["cpu"].clone() {
+        // Depending on the number of disks, 2.9 lists the CD-ROM or the cloud-init drive as one more.
+        let is_disk = |disk: &&Value| {
+            disk["type"] != "disk"
+                || (disk["format"] != "iso" && (disk["slot"] != "ide2" || disk["size"] != "4M"))
+        };
+        let disks: Value = state["disk"].items().iter().filter(is_disk).collect();
+        state.set("disk", disks);
         // The configuration keeps `cores` and the like unless it also named the model, so the state needs both forms.
         state.set("cpu_type", model);
         state.set(
