@@ -113,6 +113,9 @@ impl Case<'_> {
         let setup = self.folder.join("setup.json");
         if setup.exists() {
             cluster.sim.call_each(&read_json(&setup)?).await?;
+            cluster
+                .await_list(|guest| guest["status"] != "unknown")
+                .await?;
         }
         let project = Project::new(self.cli)?;
         project.connect(&cluster.settings(self.dialect, Login::Password))?;

@@ -44,7 +44,8 @@ pub async fn serve_instant_provider() -> anyhow::Result<()> {
     Ok(tf_plugin::serve(Arc::new(Instant(Pveform::default()))).await?)
 }
 
-/// Has pveform's schemas, believes every configuration, and does nothing.
+/// Has pveform's schemas, believes every configuration, and does nothing. What the CLI spends on those schemas thus
+/// counts towards the floor.
 struct Instant(Pveform);
 
 #[async_trait]

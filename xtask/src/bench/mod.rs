@@ -1,4 +1,4 @@
-//! Times pveform and its peers on the simulator. docs/performance.md explains the method.
+//! Times pveform and its peers on the simulator, each on a cluster of its own that it filled itself.
 
 mod chart;
 mod commands;

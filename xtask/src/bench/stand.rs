@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use pve_sim::{Options, Timing};
 use serde_json::{Value, json};
 
@@ -214,7 +214,7 @@ impl<'a> Stand<'a> {
         Ok(())
     }
 
-    /// The cluster's list of guests lags, and Telmate believes it: it would destroy a running VM without a stop.
+    /// Telmate would otherwise destroy a running VM without stopping it.
     async fn await_fresh_list(&self) -> Result<()> {
         let status = match self.setting.workload.objects {
             Objects::Clones(_) | Objects::Containers => "running",
@@ -224,19 +224,7 @@ impl<'a> Stand<'a> {
         let is_fresh = |guest: &Value| {
             guest["vmid"].as_u64() < Some(FIRST_ID.into()) || guest["status"] == status
         };
-        for _ in 0..300 {
-            let query = json!({"type": "vm"});
-            let list = self
-                .cluster
-                .sim
-                .call("GET", "/cluster/resources", query)
-                .await?;
-            if list.as_array().into_iter().flatten().all(is_fresh) {
-                return Ok(());
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        bail!("some guests are not {status}")
+        self.cluster.await_list(is_fresh).await
     }
 
     fn configure(&self, variables: &Value, more_settings: &str) -> Result<()> {

@@ -1,7 +1,10 @@
 //! The simulator, served on loopback, and the provider blocks that reach it.
 
-use anyhow::{Result, anyhow};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
 use pve_sim::{Listener, Options, ROOT_TOKEN, Sim};
+use serde_json::{Value, json};
 
 /// Whose configuration language a project is written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -60,6 +63,19 @@ impl Cluster {
 
     pub fn url(&self) -> String {
         self.listener.url()
+    }
+
+    /// Waits until each row of the cluster's list of guests passes a test. That list lags, and Telmate believes it.
+    pub async fn await_list(&self, is_fresh: impl Fn(&Value) -> bool) -> Result<()> {
+        for _ in 0..300 {
+            let query = json!({"type": "vm"});
+            let list = self.sim.call("GET", "/cluster/resources", query).await?;
+            if list.as_array().into_iter().flatten().all(&is_fresh) {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        bail!("the cluster's list of guests did not come to what was expected")
     }
 
     /// The body of a provider block.
