@@ -89,8 +89,14 @@ fn list(state: &mut State, call: &Call, kind: &str) -> Result<Value> {
     let row = |(_, id): &(String, String)| {
         let mut row = read(state, kind, id)?;
         row["id"] = id.as_str().into();
-        if call.has("check-node") {
-            row[if kind == "usb" { "errors" } else { "checks" }] = json!([]);
+        if let Some(node) = call.get("check-node") {
+            let mut parts = crate::util::items(&row["map"])
+                .iter()
+                .filter_map(Value::as_str)
+                .flat_map(|entry| entry.split(','));
+            let is_mapped = parts.any(|part| part.strip_prefix("node=") == Some(node));
+            let warning = (!is_mapped).then(|| json!({"severity": "warning", "message": format!("No mapping for node {node}.")}));
+            row[if kind == "usb" { "errors" } else { "checks" }] = warning.into_iter().collect();
         }
         Ok(row)
     };

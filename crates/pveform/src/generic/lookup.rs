@@ -80,6 +80,14 @@ impl Generic {
 }
 
 impl Lookup {
+    /// Makes an argument of a key that is not in the path.
+    pub fn asking_for(self, name: &str) -> Self {
+        match self.generic.definition.table.field(name).map(argument) {
+            Some(key) => self.with(key),
+            None => self,
+        }
+    }
+
     /// Adds a field, or replaces the one of that name.
     pub fn with(mut self, field: Field) -> Self {
         let table = &mut self.generic.definition.table;

@@ -29,6 +29,11 @@ async fn the_peers_case_passes_both_ways() {
     switch_case("bpg/cluster-settings").await;
 }
 
+#[tokio::test]
+async fn the_peers_data_sources_pass_both_ways() {
+    switch_case("bpg/data-sources").await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn every_option() {
     let driver = Driver::new(sim!());

@@ -36,7 +36,11 @@ async fn every_field_of_the_settings() {
             json!({"time_zone": "UTC"}),
         )
         .sample("time_zone", "Europe/Vienna", "Asia/Tokyo"),
-        every_field("proxmox_node_config", json!({})).sample("description", "One\nTwo\n", "Three"),
+        every_field("proxmox_node_config", json!({"description": "Notes"})).sample(
+            "description",
+            "One\nTwo\n",
+            "Three",
+        ),
     ];
     for settings in all {
         settings.permanent().run(&driver).await;
@@ -66,6 +70,10 @@ async fn every_field_of_the_settings() {
             expected
         );
     }
+    driver
+        .apply("proxmox_node_config.a", &on_pve(json!({})))
+        .await;
+    assert_eq!(get(&driver.sim, "/nodes/pve/config").await, json!({}));
 }
 
 fn self_signed(name: &str) -> Json {
@@ -439,6 +447,11 @@ async fn every_field_of_a_ceph_pool() {
     driver.destroy(address).await.unwrap();
     assert_eq!(get(&driver.sim, "/nodes/pve/ceph/pool").await, json!([]));
 
+    driver
+        .try_apply(address, &merged(&base, &json!({"add_storages": true})))
+        .await
+        .unwrap_err()
+        .assert_says("The storage guests already exists");
     let faulty = merged(&base, &json!({"crush_rule": "missing"}));
     driver
         .try_apply(address, &faulty)

@@ -37,7 +37,7 @@ async fn every_field_of_the_targets() {
         .sample(
             "headers",
             json!({"Accept": "a, b;q=1"}),
-            json!({"Accept": "c", "X-Empty": ""}),
+            json!({"Accept": "c", "X-Other": "d"}),
         )
         .sample("body", "{\"text\":\n \"é\"}", "{{ title }}")
         .tested_elsewhere(["secrets_wo"]),

@@ -80,7 +80,10 @@ pub fn repository_lookup() -> Lookup {
   file_path = "/etc/apt/sources.list.d/pve-enterprise.sources"
   index     = 0
 }"#;
-    repository().lookup("One entry of a node's APT sources.", example)
+    repository()
+        .lookup("One entry of a node's APT sources.", example)
+        .asking_for("file_path")
+        .asking_for("index")
 }
 
 pub fn standard_lookup() -> Lookup {
@@ -96,6 +99,7 @@ pub fn standard_lookup() -> Lookup {
             "One of Proxmox's own repositories, and where a node has it.",
             example,
         )
+        .asking_for("handle")
 }
 
 async fn sources(cx: &Context, state: &Value) -> Result<Value> {

@@ -125,6 +125,32 @@ impl DataPool for Ceph {
             .find_map(|pool| bytes_in_words(&pool["bytes_used"])))
     }
 
+    /// Proxmox would make the pool first, and then fail on the storage. A replaced pool leaves its storage behind.
+    async fn prepare(&self, cx: &Context, planned: &Value, params: &mut Params) -> Result<()> {
+        let (name, is_coded) = (planned["name"].text(), !planned["erasure_coding"].is_zero());
+        if !planned["add_storages"].as_bool().unwrap_or(is_coded) {
+            return Ok(());
+        }
+        let storages = cx.client()?.get_list("/storage", Params::new()).await?;
+        let Some(storage) = storages.iter().find(|storage| storage["storage"] == name) else {
+            return Ok(());
+        };
+        let pool = if is_coded {
+            format!("{name}-metadata")
+        } else {
+            name.into()
+        };
+        if storage["type"] != "rbd" || storage["pool"] != pool || !storage["monhost"].is_null() {
+            let advice = "It is not on this pool. Remove it, choose another name, or set add_storages = false.";
+            return Err(
+                Diagnostic::error(format!("The storage {name} already exists"), advice)
+                    .at("add_storages"),
+            );
+        }
+        params.set("add_storages", false);
+        Ok(())
+    }
+
     async fn change(
         &self,
         cx: &Context,

@@ -2,6 +2,8 @@
 //!
 //! Invariant: a pool that holds data is destroyed only if the state already says `force_destroy`.
 
+use pve::Params;
+
 use super::warn_of_unapplied;
 use crate::prelude::*;
 
@@ -17,6 +19,11 @@ pub(super) trait DataPool: Send + Sync {
 
     /// What the pool holds, in words, unless it is empty or gone.
     async fn contents(&self, cx: &Context, state: &Value) -> Result<Option<String>>;
+
+    /// Checks or adjusts a create, once the pool's name is known to be free.
+    async fn prepare(&self, _cx: &Context, _planned: &Value, _params: &mut Params) -> Result<()> {
+        Ok(())
+    }
 
     /// An update or a delete.
     async fn change(&self, cx: &Context, change: &mut Change, request: Request<'_>) -> Result<()>;
@@ -92,7 +99,12 @@ impl<P: DataPool> Hooks for Guarded<P> {
         self.0.read(generic, cx, prior).await
     }
 
-    async fn write(&self, cx: &Context, change: &mut Change, request: Request<'_>) -> Result<()> {
+    async fn write(
+        &self,
+        cx: &Context,
+        change: &mut Change,
+        mut request: Request<'_>,
+    ) -> Result<()> {
         if request.operation == Operation::Delete {
             self.refuse_loss(cx, &change.prior).await?;
         }
@@ -112,6 +124,7 @@ impl<P: DataPool> Hooks for Guarded<P> {
             )
             .at("name"));
         }
+        self.0.prepare(cx, &wanted, &mut request.params).await?;
         let outcome = request.send(cx, change).await;
         // The task can fail after it has made the pool.
         if outcome.is_err()

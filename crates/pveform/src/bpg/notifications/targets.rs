@@ -171,12 +171,15 @@ fn named_values(name: &'static str) -> Field {
             )
         }))
     }
-    map(string(name))
-        .keys(
-            "[A-Za-z0-9_.-]+",
-            "made of letters, digits, `-`, `_` and `.`",
-        )
-        .convert(to_api, from_api)
+    map(string(name).pattern(
+        "(?s).+",
+        "at least one character, as Proxmox cannot store an empty value",
+    ))
+    .keys(
+        "[A-Za-z0-9_.-]+",
+        "made of letters, digits, `-`, `_` and `.`",
+    )
+    .convert(to_api, from_api)
 }
 
 fn encode(text: &Value) -> Value {
