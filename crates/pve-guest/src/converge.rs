@@ -17,6 +17,7 @@ impl Guests {
     #[boxed]
     pub async fn converge(&self, guest: &mut Observed, mut spec: Spec) -> Result<(), Problem> {
         let found = guest.clone();
+        spec.place_mounts(guest);
         let first = plan(&spec, guest)?;
         pin(&mut spec, guest, &first);
         self.check_migration(guest, &first.steps).await?;
@@ -220,11 +221,7 @@ impl Guests {
 /// Writes into the spec what is to be kept but would be forgotten on the way: by stopping the guest, or by emptying a
 /// slot in order to fill it again.
 fn pin(spec: &mut Spec, guest: &Observed, plan: &Plan) {
-    spec.power.get_or_insert(if guest.running {
-        Power::Running
-    } else {
-        Power::Stopped
-    });
+    spec.power.get_or_insert(guest.running.into());
     if let (Want::Set(wanted), Some(drive)) = (&mut spec.cloud_init, guest.cloud_init_drive()) {
         wanted.storage = wanted.storage.take().or(drive.storage().map(str::to_owned));
         if spec

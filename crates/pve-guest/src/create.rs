@@ -483,15 +483,13 @@ fn create_request(origin: &Origin, node: &str, spec: &mut Spec) -> Result<Birth,
     };
     let id =
         VmId::new(100).map_err(|cause| Problem::failed("Could not plan a new guest", &cause))?;
-    let steps = plan(
-        spec,
-        &Observed::new(Place {
-            kind,
-            id,
-            node: node.to_owned(),
-        }),
-    )?
-    .steps;
+    let blank = Observed::new(Place {
+        kind,
+        id,
+        node: node.to_owned(),
+    });
+    spec.place_mounts(&blank);
+    let steps = plan(spec, &blank)?.steps;
     for step in &steps {
         let Step::Configure(edit) = step else {
             continue;
@@ -502,7 +500,10 @@ fn create_request(origin: &Origin, node: &str, spec: &mut Spec) -> Result<Birth,
         });
         for (key, value) in writes.filter(|(key, _)| *key != "description") {
             params.set(key, value);
-            spec.settle(key, value);
+            // An OCI image overwrites these, so the update that follows has to look at them again.
+            if !matches!(key, "env" | "entrypoint" | "cmode") {
+                spec.settle(key, value);
+            }
         }
     }
     for (name, value) in &spec.at_creation {

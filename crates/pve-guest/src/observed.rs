@@ -203,9 +203,14 @@ impl Observed {
         copy.config.retain(|key, _| {
             !matches!(
                 key.as_str(),
-                "description" | "digest" | "meta" | "vmgenid" | "lock" | "env"
+                "description" | "digest" | "meta" | "vmgenid" | "lock"
             )
         });
+        // It may hold secrets, and a plan only needs to know that it is there.
+        copy.config
+            .entry("env".to_owned())
+            .and_modify(|env| "(set)".clone_into(env));
+        copy.pending.remove("env");
         copy
     }
 }

@@ -59,6 +59,9 @@ impl Guests {
             Halt::Graceful => self.timeouts.unanswered_shutdown,
             _ => self.timeouts.shutdown.min(Timeouts::UNANSWERED),
         };
+        if (guest.place.kind, halt) == (Kind::Container, Halt::Graceful) {
+            return unanswered.max(self.timeouts.shutdown);
+        }
         let worth_asking = unanswered < self.timeouts.shutdown && guest.has_agent();
         // An account that may not ask learns nothing against the guest.
         let answers = worth_asking && !matches!(self.ask(guest, true).await, Answer::Silent);

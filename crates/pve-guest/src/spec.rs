@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pve::{Secret, Size};
 
-use crate::{Drive, HaEntry, keys};
+use crate::{Drive, HaEntry, Observed, keys};
 
 /// What a configuration asks of one thing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,6 +36,8 @@ pub struct Spec {
     pub settings: BTreeMap<String, Want<Setting>>,
     /// Disks, CD-ROMs, EFI and TPM state, root file systems and mount points, by slot.
     pub volumes: BTreeMap<String, Want<Volume>>,
+    /// Mount points that have no slot yet. Each takes the one with its volume or its path, or else a free one.
+    pub mounts: Vec<Volume>,
     pub cloud_init: Want<CloudInitDrive>,
     /// Cloud-init's password, which cannot be read back and so is written whenever it is set here.
     pub password: Want<Secret>,
@@ -58,6 +60,16 @@ pub struct Spec {
 pub enum Power {
     Running,
     Stopped,
+}
+
+impl From<bool> for Power {
+    fn from(running: bool) -> Self {
+        if running {
+            Self::Running
+        } else {
+            Self::Stopped
+        }
+    }
 }
 
 /// Whether a running guest may be restarted so that a change takes effect.
@@ -146,6 +158,7 @@ impl Spec {
         self.settings = changes(self.settings, &prior.settings, narrow_setting);
         self.volumes = changes(self.volumes, &prior.volumes, narrow_volume);
         self.follow_bus_changes(prior);
+        self.mounts.retain(|mount| !prior.mounts.contains(mount));
         self.node = self.node.filter(|node| prior.node.as_ref() != Some(node));
         self.id_map = self
             .id_map
@@ -169,6 +182,36 @@ impl Spec {
         self.cloud_init =
             std::mem::take(&mut self.cloud_init).unless(other.cloud_init == Want::Keep);
         self.password = std::mem::take(&mut self.password).unless(other.password == Want::Keep);
+    }
+
+    /// Gives each of `mounts` its slot in `guest`.
+    pub(crate) fn place_mounts(&mut self, guest: &Observed) {
+        for mount in std::mem::take(&mut self.mounts) {
+            let unclaimed = || {
+                guest.drives().filter(|drive| {
+                    keys::family(&drive.slot) == "mp" && !self.volumes.contains_key(&drive.slot)
+                })
+            };
+            let path = mount.options.get("mp").and_then(Option::as_deref);
+            let has_volume = |drive: &Drive| {
+                drive.storage().is_some() && mount.content == Content::Named(drive.volume.clone())
+            };
+            let has_path = |drive: &Drive| {
+                let bare = |path: &'_ str| path.trim_matches('/').to_owned();
+                drive.properties.get("mp").map(bare) == path.map(bare)
+            };
+            let is_free = |slot: &String| {
+                !self.volumes.contains_key(slot)
+                    && guest.get(slot).or(guest.in_force(slot)).is_none()
+            };
+            let slot = (unclaimed()
+                .find(has_volume)
+                .or_else(|| unclaimed().find(has_path)))
+            .map(|drive| drive.slot)
+            .or_else(|| (0..).map(|index: usize| format!("mp{index}")).find(is_free));
+            self.volumes
+                .extend(slot.map(|slot| (slot, Want::Set(mount))));
+        }
     }
 
     /// The storage that a drive's volume is wanted on.

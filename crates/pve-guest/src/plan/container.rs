@@ -1,8 +1,8 @@
 //! What is particular to containers.
 
-use super::Effect;
 use super::settings::differing;
-use crate::{Kind, Observed, keys};
+use super::{Effect, Work};
+use crate::{Kind, Observed, Problem, keys};
 
 /// What writing `after` to `key` does to the running container (pve-container, `vmconfig_hotplug_pending`).
 pub(super) fn effect(guest: &Observed, key: &str, after: Option<&str>) -> Effect {
@@ -29,4 +29,21 @@ pub(super) fn features_need_root(guest: &Observed, after: Option<&str>) -> bool 
         after.unwrap_or_default(),
     );
     !guest.is_set("unprivileged") || changed.iter().any(|name| name != "nesting")
+}
+
+/// Whether a container is privileged is settled when it is unpacked, and its clones take that over.
+pub(super) fn check_privileges(guest: &Observed, work: &Work) -> Result<(), Problem> {
+    if work.edit.get("unprivileged").is_none() || guest.get("digest").is_none() {
+        return Ok(());
+    }
+    let state = if guest.is_set("unprivileged") {
+        "unprivileged"
+    } else {
+        "privileged"
+    };
+    Err(Problem::new(
+        "unprivileged",
+        format!("{} is {state}", guest.place),
+        "Proxmox cannot change that, not even in a clone. Leave unprivileged out, or start from another source.",
+    ))
 }

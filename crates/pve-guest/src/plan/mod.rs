@@ -75,8 +75,14 @@ struct Work {
 }
 
 pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
+    if !spec.mounts.is_empty() {
+        let mut placed = spec.clone();
+        placed.place_mounts(guest);
+        return plan(&placed, guest);
+    }
     let mut work = Work::default();
     settings::compare(spec, guest, &mut work)?;
+    container::check_privileges(guest, &work)?;
     volumes::compare(spec, guest, &mut work)?;
     vm::keep_boot_order(spec, guest, &mut work)?;
     let migration = migration::steps(spec, guest, &mut work)?;
