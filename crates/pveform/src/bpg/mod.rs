@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod cluster;
+mod container;
 pub mod files;
 mod firewall;
 mod guest_lists;
@@ -14,6 +15,7 @@ mod pools;
 mod sdn;
 mod storage;
 mod vm;
+mod vm2;
 
 use crate::plugin::Registration;
 
@@ -32,6 +34,8 @@ const FAMILIES: &[fn() -> Vec<Registration>] = &[
     guest_lists::types,
     inventory::types,
     vm::types,
+    vm2::types,
+    container::types,
 ];
 
 pub fn types() -> Vec<Registration> {

@@ -114,7 +114,7 @@ pub fn plan_node(cx: &Context, plan: &mut Plan, memory: &Memory) {
 /// A template has no power state, and no way back.
 pub fn plan_template(plan: &mut Plan) -> Result<()> {
     if plan.prior["template"].is_true()
-        && plan.planned["template"] == false
+        && plan.planned["template"].is_zero()
         && plan.replace.is_empty()
     {
         let summary = format!("Template {} cannot become a guest again", plan.prior["id"]);

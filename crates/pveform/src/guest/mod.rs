@@ -159,6 +159,11 @@ pub trait Dialect: Send + Sync {
     }
 
     fn timeouts(&self, cx: &Context, state: &Value) -> Timeouts;
+    /// The longest that a refresh of the guest may take, if the dialect has such a limit.
+    fn read_limit(&self, _state: &Value) -> Option<Duration> {
+        None
+    }
+
     fn disposal(&self, state: &Value, guest: &Observed) -> Disposal;
 
     /// What to wait for, or `None` if the guest is not to be asked. `config` is null outside an apply.

@@ -91,13 +91,21 @@ impl Operation<'_> {
         let mut guest = Observed::new(place);
         guest.config.insert(
             "unprivileged".to_owned(),
-            planned["unprivileged"].to_string(),
+            // A clone is as its source, which most likely is unprivileged.
+            (planned["unprivileged"].is_true() || !planned["clone"].is_zero()).to_string(),
         );
         // A refusal may rest on what is unknown, or on a template that is not at hand. The apply will see.
         let needs_root = pve_guest::plan(&spec, &guest)
             .map(|plan| plan.needs_root)
             .unwrap_or_default();
-        let name = planned["name"].non_empty().map_or_else(
+        let name =
+            ["name", "hostname"]
+                .iter()
+                .find_map(|key| match spec.settings.get(*key)?.value()? {
+                    pve_guest::Setting::Text(name) => Some(name),
+                    pve_guest::Setting::Properties(_) => None,
+                });
+        let name = name.map_or_else(
             || "A new guest".to_owned(),
             |name| format!("The new guest {name}"),
         );

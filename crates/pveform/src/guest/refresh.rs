@@ -10,10 +10,19 @@ impl Operation<'_> {
         let mut memory = Memory::load(private);
         let just_imported = memory.imported && memory.seen.is_none();
         let (guests, place) = (self.guests(state)?, self.dialect.place(state)?);
-        let read = if self.dialect.shows_pending(state) {
-            guests.find(&place).await
-        } else {
-            guests.refresh(&place).await
+        let read = async {
+            if self.dialect.shows_pending(state) {
+                guests.find(&place).await
+            } else {
+                guests.refresh(&place).await
+            }
+        };
+        let read = match self.dialect.read_limit(state) {
+            Some(limit) => {
+                let waiter = guests.client().waiter().with_timeout(limit);
+                waiter.guard("its configuration", read).await.flatten()
+            }
+            None => read.await,
         };
         let mut guest = match read {
             Ok(Some(guest)) if memory.owns(&guest) => guest,
