@@ -18,17 +18,18 @@ use pve_guest::{
 use super::placement::{self, silence};
 use crate::guest::binding::{self, Silence};
 use crate::guest::fields::seconds;
-use crate::guest::{Creation, Dialect, Guest, Memory, Names};
+use crate::guest::{Creation, Dialect, Finder, Guest, Memory, Names};
 use crate::prelude::*;
 
 /// How long a container that is being restarted gets to shut down, at the least.
 const RESTART_PATIENCE: Duration = Duration::from_secs(300);
 
 pub fn types() -> Vec<Registration> {
-    vec![Registration::resource(
-        "proxmox_virtual_environment_container",
-        || Guest::new(Container),
-    )]
+    let name = "proxmox_virtual_environment_container";
+    vec![
+        Registration::resource(name, || Guest::new(Container)),
+        Registration::list(name, || Finder::new(Container)),
+    ]
 }
 
 pub struct Container;

@@ -51,6 +51,7 @@ pub fn definition() -> Definition {
     )
     .example(EXAMPLE)
     .import_id("pve/100")
+    .identity(crate::guest::identity())
 }
 
 fn settings() -> Vec<Field> {
