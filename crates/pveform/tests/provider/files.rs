@@ -56,7 +56,7 @@ async fn assert_updates_in_place(driver: &Driver, address: &str, config: &Json) 
 }
 
 /// A web server on loopback for one file, whose text can be changed.
-async fn web_server(text: &'static str) -> (String, Arc<Mutex<&'static str>>) {
+pub async fn web_server(text: &'static str) -> (String, Arc<Mutex<&'static str>>) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (url, text) = (
         format!(

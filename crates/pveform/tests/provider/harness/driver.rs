@@ -28,7 +28,10 @@ pub struct Driver {
     tainted: Mutex<BTreeSet<String>>,
     warnings: Mutex<Vec<Diagnostic>>,
     stop: Mutex<CancellationToken>,
+    editor: Arc<Mutex<Option<Editor>>>,
 }
+
+type Editor = Box<dyn FnMut(&str, &mut Json) + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -58,6 +61,7 @@ impl Driver {
             tainted: Mutex::default(),
             warnings: Mutex::default(),
             stop: Mutex::default(),
+            editor: Arc::default(),
         }
     }
 
@@ -237,6 +241,11 @@ impl Driver {
         self.finish(&call, provider.list(&call, name, query).await)
     }
 
+    /// From now on, `edit` gets each request, as `GET /version`, and may change the body of its reply.
+    pub fn edit_replies(&self, edit: impl FnMut(&str, &mut Json) + Send + 'static) {
+        *self.editor.lock().unwrap() = Some(Box::new(edit));
+    }
+
     /// Presses Ctrl-C on the command that is running.
     pub fn interrupt(&self) {
         std::mem::take(&mut *self.stop.lock().unwrap()).cancel();
@@ -282,11 +291,22 @@ impl Driver {
     }
 
     async fn start(&self) -> Outcome<Pveform> {
-        let sim = self.sim.clone();
+        let (sim, editor) = (self.sim.clone(), self.editor.clone());
         let provider = Pveform::with_transport(pve::transport::from_fn(move |request| {
-            let sim = sim.clone();
+            let (sim, editor) = (sim.clone(), editor.clone());
             let lost = |_| pve::Error::new(pve::Kind::OutcomeUnknown, "the connection broke");
-            async move { sim.handle(request).await.map_err(lost) }
+            async move {
+                let path = request.uri().path().trim_start_matches("/api2/json");
+                let line = format!("{} {path}", request.method());
+                let mut reply = sim.handle(request).await.map_err(lost)?;
+                if let Some(edit) = editor.lock().unwrap().as_mut()
+                    && let Ok(mut body) = serde_json::from_slice(reply.body())
+                {
+                    edit(&line, &mut body);
+                    *reply.body_mut() = body.to_string().into();
+                }
+                Ok(reply)
+            }
         }));
         let (config, call) = (
             self.validated(Kind::Provider, "", &self.provider)?,
@@ -296,7 +316,7 @@ impl Driver {
         Ok(provider)
     }
 
-    fn validated(&self, kind: Kind, name: &str, config: &Json) -> Outcome<Value> {
+    pub fn validated(&self, kind: Kind, name: &str, config: &Json) -> Outcome<Value> {
         let (config, call) = (
             through_the_wire(&schema(kind, name), with_unknowns(config.into())),
             self.call(),

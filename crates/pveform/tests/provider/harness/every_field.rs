@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pveform::plugin::registration;
-use pveform::table::{Definition, Field, Presence, Rule, Shape, Table};
+use pveform::table::Definition;
 use tf_plugin::Kind;
 
+use super::leaf::{Leaf, derive_samples};
 use super::{Action, Driver, Json, Value, json, merged};
 
 /// Fields are named by paths like `disk.speed.read`. A path also covers everything below it.
@@ -18,13 +19,6 @@ pub struct EveryField {
     elsewhere: Vec<&'static str>,
     import_id: Option<fn(&Value) -> String>,
     permanent: bool,
-}
-
-/// A scalar or a collection of scalars, with the blocks that lead to it.
-struct Leaf {
-    path: String,
-    trail: Vec<&'static Field>,
-    field: &'static Field,
 }
 
 impl EveryField {
@@ -100,7 +94,7 @@ impl EveryField {
             None,
             "no such field"
         );
-        let mut leaves = leaves(&self.definition.table, &[]);
+        let mut leaves = Leaf::all(&self.definition.table);
         leaves.retain(|leaf| !self.elsewhere.iter().any(|path| leaf.is_under(path)));
         let (outputs, inputs): (Vec<_>, Vec<_>) = leaves.into_iter().partition(Leaf::is_output);
 
@@ -234,116 +228,4 @@ impl EveryField {
     fn same(&self, leaf: &Leaf, a: &Value, b: &Value) -> bool {
         leaf.field.same(self.definition.flavour, a, b)
     }
-}
-
-impl Leaf {
-    fn is_under(&self, path: &str) -> bool {
-        self.path
-            .strip_prefix(path)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-    }
-
-    fn is_output(&self) -> bool {
-        let implicit_id = self.path == "id" && self.field.is_computed();
-        implicit_id
-            || self
-                .trail
-                .iter()
-                .chain([&self.field])
-                .any(|field| field.presence == Presence::Computed)
-    }
-
-    fn is_local(&self) -> bool {
-        self.trail
-            .iter()
-            .chain([&self.field])
-            .any(|field| field.api.unreadable && field.api.unsent)
-    }
-
-    /// Puts `setting` inside the first element of each block on the way. A map's element is called `sample`.
-    fn nest(&self, setting: Json) -> Json {
-        self.trail
-            .iter()
-            .rev()
-            .fold(setting, |inner, block| match block.shape {
-                Shape::Object(_) => json!({&*block.name: inner}),
-                Shape::Map(_) => json!({&*block.name: {"sample": inner}}),
-                _ => json!({&*block.name: [inner]}),
-            })
-    }
-
-    fn value_in<'a>(&self, state: &'a Value) -> &'a Value {
-        let object = self
-            .trail
-            .iter()
-            .fold(state, |outer, block| match block.shape {
-                Shape::Object(_) => &outer[&*block.name],
-                Shape::Map(_) => &outer[&*block.name]["sample"],
-                _ => &outer[&*block.name][0],
-            });
-        &object[&*self.field.name]
-    }
-}
-
-fn leaves(table: &'static Table, trail: &[&'static Field]) -> Vec<Leaf> {
-    let expand = |field: &'static Field| {
-        let longer = [trail, &[field]].concat();
-        match field.shape.table() {
-            Some(inner) => leaves(inner, &longer),
-            None => {
-                let path = longer
-                    .iter()
-                    .map(|field| &*field.name)
-                    .collect::<Vec<_>>()
-                    .join(".");
-                vec![Leaf {
-                    path,
-                    trail: trail.to_vec(),
-                    field,
-                }]
-            }
-        }
-    };
-    table.fields().iter().flat_map(expand).collect()
-}
-
-/// Two values that pass the field's rules, of which the first is not its default.
-fn derive_samples(field: &Field, shape: &Shape) -> Option<[Json; 2]> {
-    let suggested = field.rules.iter().flat_map(|rule| match rule {
-        Rule::OneOf(choices) if matches!(shape, Shape::String) => {
-            choices.iter().map(|choice| json!(choice)).collect()
-        }
-        Rule::OneOf(choices) => choices
-            .iter()
-            .filter_map(|choice| choice.parse().ok())
-            .collect(),
-        Rule::Range(range) => [0.0, 1.0, 2.0]
-            .map(|step| json!((range.start().max(1.0) + step) as i64))
-            .into(),
-        _ => Vec::new(),
-    });
-    let mut candidates: Vec<Json> = match shape {
-        Shape::Bool => vec![json!(true), json!(false)],
-        Shape::Int | Shape::Float => suggested.chain([json!(2), json!(3)]).collect(),
-        Shape::String => suggested
-            .chain([json!("firstsample"), json!("secondsample")])
-            .collect(),
-        Shape::List(element) | Shape::Set(element) => {
-            return derive_samples(field, element).map(|[a, b]| [json!([a]), json!([a, b])]);
-        }
-        Shape::Map(element) => {
-            return derive_samples(field, element)
-                .map(|pair| pair.map(|item| json!({"sample": item})));
-        }
-        Shape::Object(_) => return None,
-    };
-    candidates.retain(|candidate| {
-        *candidate != ""
-            && field
-                .rules
-                .iter()
-                .all(|rule| rule.check(&candidate.into()).is_ok())
-    });
-    candidates.sort_by_key(|candidate| Value::from(candidate) == field.default);
-    Some([candidates.first()?.clone(), candidates.get(1)?.clone()])
 }

@@ -15,6 +15,9 @@ mod command;
 mod consistency;
 mod driver;
 mod every_field;
+mod example;
+mod findings;
+mod leaf;
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +25,9 @@ pub use case::switch_case;
 pub use cli::{Cli, Output};
 pub use driver::{Action, Driver, Failure, Planned, UNKNOWN};
 pub use every_field::EveryField;
+pub use example::{Example, FILES, Stage, evaluate_body, is_block_of};
+pub use findings::Findings;
+pub use leaf::Leaf;
 pub use pve_sim::{Fault, On, Options, Release, Sim, Timing};
 pub use serde_json::{Value as Json, json};
 pub use tf_plugin::Value;
