@@ -7,7 +7,9 @@ use pve::Kind::{AlreadyRunning, GuestLocked, LockTimeout, Missing, OutcomeUnknow
 
 use crate::guests::ATTEMPTS;
 use crate::power::Halt;
-use crate::{Guests, Observed, Plan, Power, Problem, Spec, Step, Want, boxed, keys, plan};
+use crate::{
+    Drive, Guests, Observed, OwnSeed, Plan, Power, Problem, Spec, Step, Want, boxed, keys, plan,
+};
 
 /// A lock may be a crash's leftover, which no wait would end.
 const LOCK_PATIENCE: Duration = Duration::from_secs(120);
@@ -18,6 +20,7 @@ impl Guests {
     pub async fn converge(&self, guest: &mut Observed, mut spec: Spec) -> Result<(), Problem> {
         let found = guest.clone();
         spec.place_mounts(guest);
+        self.prepare_seed(&mut spec, guest).await?;
         let first = plan(&spec, guest)?;
         pin(&mut spec, guest, &first);
         self.check_migration(guest, &first.steps).await?;
@@ -48,6 +51,18 @@ impl Guests {
                 guest,
                 guest.pending.keys().filter(new).chain(unread).collect(),
             );
+        }
+        // A first seed that went straight into an empty slot has left nothing behind.
+        let refills = |seed: &OwnSeed| seed.slot.iter().any(|slot| found.get(slot).is_some());
+        let may_leave_seeds = found.seed_drive().is_some()
+            || spec
+                .seed
+                .value()
+                .is_some_and(|seed| outcome.is_err() || refills(seed));
+        match (may_leave_seeds, &outcome) {
+            (false, _) => {}
+            (true, Ok(())) => self.tidy_seeds(&found, guest).await,
+            (true, Err(_)) => self.uninterruptible().tidy_seeds(&found, guest).await,
         }
         self.record(guest).await;
         outcome
@@ -152,6 +167,22 @@ impl Guests {
             return;
         };
         *guest = now;
+        let ejected = |seed: &Drive| {
+            guest
+                .drive(&seed.slot)
+                .is_some_and(|now| now.volume == "none")
+        };
+        if let Some(seed) = found
+            .seed_drive()
+            .filter(ejected)
+            .filter(|_| guest.place == found.place)
+        {
+            let medium = pve::Params::new().with(&seed.slot, seed.properties);
+            _ = self
+                .client
+                .put(guest.place.path().sub("config"), medium)
+                .await;
+        }
         let ours = |key: &&String| !found.pending.contains_key(*key);
         let half_applied: Vec<&str> = guest
             .pending

@@ -9,7 +9,8 @@ use pve::{Contended, Lenient, Method, Params, Secret, VmId, path};
 
 use crate::guests::ATTEMPTS;
 use crate::{
-    Drive, Edit, Guests, Kind, Observed, Place, Problem, Setting, Spec, Step, Want, boxed, plan,
+    Archive, Drive, Edit, Guests, Kind, Observed, Place, Problem, Setting, Spec, Step, Want, boxed,
+    disks, plan,
 };
 
 /// Two runs that start together race for the same ids, one after another.
@@ -26,6 +27,7 @@ pub enum Origin {
         ssh_keys: Option<String>,
     },
     Clone(CloneSource),
+    Backup(Archive),
 }
 
 /// The guest that a clone copies, which is found on any node.
@@ -107,6 +109,8 @@ struct Birth {
     /// The node that is asked, and the one on which the guest ends up.
     nodes: [String; 2],
     source: Option<Observed>,
+    /// The guest in the backup that is restored.
+    archived: Option<Observed>,
     storage: Option<String>,
     params: Params,
     tries: usize,
@@ -125,13 +129,26 @@ impl Guests {
         spec: &mut Spec,
     ) -> Result<Place, Box<Unborn>> {
         id.inspect(|id| self.claim_id(*id));
+        for volume in spec.lasting_disks() {
+            id.map_or(Ok(()), |id| disks::check_owner(volume, id))?;
+            disks::owner_of(volume).inspect(|owner| self.claim_id(*owner));
+        }
+        self.choose_seed_storage(spec, node).await?;
         let mut birth = match origin {
+            Origin::Backup(archive) => self.restore_request(archive, node, spec).await?,
             Origin::Clone(source) => self.clone_request(source, node, spec).await?,
             _ => create_request(origin, node, spec)?,
         };
-        let inherited = birth
-            .source
-            .as_ref()
+        // The seed of any VM but a template describes that VM, and goes with it.
+        let original = birth.source.as_ref().or(birth.archived.as_ref());
+        let from_template = birth.source.iter().any(|source| source.is_set("template"));
+        if spec.seed == Want::Keep
+            && !from_template
+            && original.and_then(Observed::seed_drive).is_some()
+        {
+            spec.seed = Want::Absent;
+        }
+        let inherited = original
             .and_then(|source| source.get("description"))
             .unwrap_or_default();
         if spec
@@ -365,6 +382,55 @@ impl Guests {
         }
     }
 
+    async fn restore_request(
+        &self,
+        archive: &Archive,
+        node: &str,
+        spec: &Spec,
+    ) -> Result<Birth, Problem> {
+        let unreadable = |cause: pve::Error| {
+            let summary = format!(
+                "Could not restore a {} from {}",
+                noun(archive.kind),
+                archive.volume
+            );
+            Problem::new("restore", summary, cause.to_string())
+        };
+        let archived = self.read_archive(archive, node).await.map_err(unreadable)?;
+        plan(spec, &archived)?;
+
+        let volumes: Vec<Drive> = archived
+            .drives()
+            .filter(|drive| !drive.is_cdrom())
+            .collect();
+        // A container's volumes would otherwise all go to `local`.
+        let home = archived
+            .drive("rootfs")
+            .and_then(|root| root.storage().map(str::to_owned));
+        let storage = archive
+            .storage
+            .clone()
+            .or_else(|| common_destination(spec, &volumes))
+            .or(home);
+        let params = match archive.kind {
+            Kind::Vm => Params::new().with("archive", &archive.volume),
+            Kind::Container => Params::new()
+                .with("ostemplate", &archive.volume)
+                .with("restore", true),
+        };
+        Ok(Birth {
+            kind: archive.kind,
+            nodes: [node.to_owned(), node.to_owned()],
+            source: None,
+            archived: Some(archived),
+            params: params
+                .with("unique", archive.unique)
+                .with_some("storage", storage.as_ref()),
+            storage,
+            tries: 1,
+        })
+    }
+
     async fn clone_request(
         &self,
         wanted: &CloneSource,
@@ -445,6 +511,7 @@ impl Guests {
             kind,
             nodes: [source.place.node.clone(), lands_on],
             source: Some(source),
+            archived: None,
             storage,
             params,
             tries: wanted.tries,
@@ -524,6 +591,7 @@ fn create_request(origin: &Origin, node: &str, spec: &mut Spec) -> Result<Birth,
         kind,
         nodes: [node.to_owned(), node.to_owned()],
         source: None,
+        archived: None,
         storage,
         params,
         tries: 1,

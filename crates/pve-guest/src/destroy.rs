@@ -6,7 +6,7 @@ use pve::{Lenient, Method, Params, path};
 
 use crate::guests::ATTEMPTS;
 use crate::power::Halt;
-use crate::{Drive, Guests, Kind, Observed, Problem, boxed};
+use crate::{Drive, Guests, Kind, Observed, Place, Problem, boxed, lasting_name};
 
 /// How many configurations are read at once when looking for a volume's other users.
 const PARALLEL_READS: usize = 16;
@@ -22,8 +22,14 @@ pub struct Disposal {
 }
 
 impl Guests {
+    /// `was_seeded` says that seeds of its own may lie on a storage, even if none is attached.
     #[boxed]
-    pub async fn destroy(&self, mut guest: Observed, disposal: &Disposal) -> Result<(), Problem> {
+    pub async fn destroy(
+        &self,
+        mut guest: Observed,
+        disposal: &Disposal,
+        was_seeded: bool,
+    ) -> Result<(), Problem> {
         let place = guest.place.clone();
         let summary = format!("{place} cannot be destroyed");
         let failed = |cause| Problem::failed(format!("{place} could not be destroyed"), &cause);
@@ -41,6 +47,14 @@ impl Guests {
                 "It is an HA resource. Remove that resource first, or turn purging on.",
             ));
         }
+        let is_lasting = |drive: &Drive| lasting_name(&drive.volume).is_some();
+        if let Some(Drive { slot, volume, .. }) = guest.owned_volumes().find(is_lasting) {
+            let detail = format!(
+                "The disk {volume} is meant to last, but bears the guest's id and is its {slot}, so Proxmox would \
+                 delete it. So would detaching it: remove the line {slot} from the guest's file under /etc/pve."
+            );
+            return Err(Problem::new(&slot, summary, detail));
+        }
         self.claim_id(place.id);
         self.await_unlock(&mut guest).await.map_err(failed)?;
 
@@ -48,6 +62,10 @@ impl Guests {
         let sweep = async { disposal.sweep && self.may_sweep(&before).await };
         let (stopped, sweep) = tokio::join!(self.stop_for_good(&mut guest, disposal), sweep);
         stopped.map_err(failed)?;
+        // Once the guest is gone, nothing would remember them.
+        if was_seeded || guest.seed_drive().is_some() {
+            self.discard_seeds(&guest).await.map_err(failed)?;
+        }
         let params = Params::new()
             .with("purge", disposal.purge)
             .with("destroy-unreferenced-disks", sweep);
@@ -158,7 +176,10 @@ impl Guests {
     async fn may_sweep(&self, guest: &Observed) -> bool {
         let check = async {
             let strays = self.stray_volumes(guest).await?;
-            let obstacle = if strays.is_empty() {
+            let lasting = strays.iter().find(|volume| lasting_name(volume).is_some());
+            let obstacle = if let Some(volume) = lasting {
+                Some(format!("{volume} is a disk of its own"))
+            } else if strays.is_empty() {
                 None
             } else {
                 self.other_user(guest, &strays).await?
@@ -216,46 +237,69 @@ impl Guests {
             .collect())
     }
 
-    async fn other_user(&self, guest: &Observed, strays: &[String]) -> pve::Result<Option<String>> {
-        let rights = self
-            .client
-            .get("/access/permissions", Params::new().with("path", "/vms"))
-            .await?;
-        if rights["/vms"]["VM.Audit"].flag() != Some(true) {
+    /// Why the guest's `volumes` must not be deleted, if another guest uses one or might.
+    pub(crate) async fn other_user(
+        &self,
+        guest: &Observed,
+        volumes: &[String],
+    ) -> pve::Result<Option<String>> {
+        if !self.sees_all_guests().await? {
             return Ok(Some(
                 "without VM.Audit on /vms it cannot be seen whether another guest uses them"
                     .to_owned(),
             ));
         }
+        let users = self
+            .users_of(volumes, &|place| place.id != guest.place.id)
+            .await?;
+        Ok(users.first().and_then(|other| {
+            let volume = volumes.iter().find(|volume| refers_to(other, volume))?;
+            Some(format!("{} uses {volume}", other.place))
+        }))
+    }
+
+    pub(crate) async fn sees_all_guests(&self) -> pve::Result<bool> {
+        let rights = self
+            .client
+            .get("/access/permissions", Params::new().with("path", "/vms"))
+            .await?;
+        Ok(rights["/vms"]["VM.Audit"].flag() == Some(true))
+    }
+
+    /// The guests `among` the cluster's that refer to any of `volumes`.
+    #[boxed]
+    pub(crate) async fn users_of(
+        &self,
+        volumes: &[String],
+        among: &(dyn Fn(&Place) -> bool + Sync),
+    ) -> pve::Result<Vec<Observed>> {
         let members = self.fresh_members().await?;
-        let others: Vec<_> = members
+        let places: Vec<_> = members
             .values()
             .map(|member| member.place.clone())
-            .filter(|place| place.id != guest.place.id)
+            .filter(among)
             .collect();
         let user = |place| async move {
             match self.read_config(&place, false).await {
-                Ok(other) => Ok(strays
-                    .iter()
-                    .find(|volume| refers_to(&other, volume))
-                    .map(|volume| format!("{place} uses {volume}"))),
+                Ok(other) => Ok(Some(other)
+                    .filter(|other| volumes.iter().any(|volume| refers_to(other, volume)))),
                 Err(error) if error.is(pve::Kind::Missing) && self.is_free(place.id).await? => {
                     Ok(None)
                 }
                 Err(error) => Err(error),
             }
         };
-        let users: Vec<Option<String>> = stream::iter(others)
+        let users: Vec<Option<Observed>> = stream::iter(places)
             .map(user)
-            .buffer_unordered(PARALLEL_READS)
+            .buffered(PARALLEL_READS)
             .try_collect()
             .await?;
-        Ok(users.into_iter().flatten().next())
+        Ok(users.into_iter().flatten().collect())
     }
 }
 
 /// Compares names without their base, since a linked clone is listed with it and may be attached without.
-fn refers_to(guest: &Observed, volume: &str) -> bool {
+pub(crate) fn refers_to(guest: &Observed, volume: &str) -> bool {
     let identity = |volume: &str| {
         (
             volume.split(':').next().map(str::to_owned),

@@ -51,11 +51,14 @@ pub fn is_host_device(key: &str) -> bool {
     )
 }
 
+/// Stands among the changed keys for the content of a VM's own seed.
+pub(crate) const SEED: &str = "cloud-init data";
+
 /// Whether the key is part of the data that cloud-init hands to the guest.
 pub fn is_cloud_init(key: &str) -> bool {
     matches!(
         family(key),
-        "ciuser"
+        SEED | "ciuser"
             | "cipassword"
             | "citype"
             | "ciupgrade"

@@ -6,9 +6,12 @@
 //! Invariant: no knowledge of Terraform, or of either dialect.
 
 mod addresses;
+mod backups;
+mod commands;
 mod converge;
 mod create;
 mod destroy;
+mod disks;
 mod guests;
 mod ha;
 mod ids;
@@ -16,11 +19,13 @@ mod inventory;
 pub mod keys;
 mod migrate;
 mod observed;
+mod operator;
 mod plan;
 mod power;
 mod problem;
 mod read;
 mod seed;
+mod snapshots;
 mod spec;
 mod steps;
 
@@ -28,15 +33,19 @@ mod steps;
 use async_recursion::async_recursion as boxed;
 
 pub use addresses::{AddressWait, Addresses, Answer, Interface};
+pub use backups::{Archive, Backup};
+pub use commands::Exit;
 pub use create::{CloneSource, Origin, Original, Unborn};
 pub use destroy::Disposal;
+pub use disks::{Disk, lasting_name};
 pub use guests::{Guests, Ledger, Timeouts};
 pub use ha::HaEntry;
 pub use inventory::{Member, Summary};
 pub use observed::{Drive, Kind, Observed, Place};
 pub use plan::{Edit, Plan, Step, plan};
 pub use problem::Problem;
-pub use seed::Seed;
+pub use seed::{Outset, OwnSeed, Seed};
+pub use snapshots::Snapshot;
 pub use spec::{
     CloudInitDrive, Content, Extent, Power, Properties, Restart, Setting, Spec, Volume, Want,
 };

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pve::{Secret, Size};
 
-use crate::{Drive, HaEntry, Observed, keys};
+use crate::{Drive, HaEntry, Observed, OwnSeed, keys};
 
 /// What a configuration asks of one thing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,6 +39,8 @@ pub struct Spec {
     /// Mount points that have no slot yet. Each takes the one with its volume or its path, or else a free one.
     pub mounts: Vec<Volume>,
     pub cloud_init: Want<CloudInitDrive>,
+    /// Takes the place of that drive. An update keeps it whole, since other settings go into it.
+    pub seed: Want<OwnSeed>,
     /// Cloud-init's password, which cannot be read back and so is written whenever it is set here.
     pub password: Want<Secret>,
     /// The values of a container's `lxc.idmap` lines.

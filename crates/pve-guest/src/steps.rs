@@ -31,6 +31,9 @@ impl Guests {
             Step::Import { slot, drive, image } => {
                 return self.import(guest, slot, drive, image, guarded).await;
             }
+            Step::InsertSeed { slot, volume } => {
+                return self.insert_seed(guest, spec, slot, volume, guarded).await;
+            }
             Step::MapIds(lines) => return self.map_ids(guest, lines).await,
             Step::MakeTemplate => return self.make_template(guest).await,
             Step::JoinPool(pool) => {

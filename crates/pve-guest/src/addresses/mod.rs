@@ -120,7 +120,7 @@ impl Interface {
 /// The `ip` and `ip6` that a NIC is given: by cloud-init for a VM, and with the NIC itself for a container.
 fn ip_settings(guest: &Observed, slot: &str) -> Vec<(&'static str, String)> {
     let settings = match (guest.place.kind, keys::index(slot)) {
-        (Kind::Vm, Some(index)) if guest.cloud_init_drive().is_some() => {
+        (Kind::Vm, Some(index)) if guest.cloud_init_drive().or(guest.seed_drive()).is_some() => {
             guest.properties(&format!("ipconfig{index}"))
         }
         (Kind::Vm, _) => return Vec::new(),

@@ -5,6 +5,7 @@
 
 mod container;
 mod migration;
+mod seed;
 mod settings;
 mod step;
 #[cfg(test)]
@@ -14,7 +15,9 @@ mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use seed::outset as seed_outset;
 pub use step::{Edit, Step};
+pub(crate) use volumes::cloud_init_slot;
 
 use crate::{Kind, Observed, Power, Problem, Restart, Spec, Want, keys};
 
@@ -66,8 +69,12 @@ struct Work {
     /// Slots to empty before something else takes their place.
     clear: Edit,
     edit: Edit,
-    /// Imports, and the growth of what they bring in.
+    /// Imports, the growth of what they bring in, and a new seed.
     imports: Vec<Step>,
+    /// Takes the seed out for a migration.
+    eject: Option<Step>,
+    /// The guest has to read a seed that it has not read yet.
+    reseeds: bool,
     /// Keys that need the guest stopped, whatever the rules of its kind say about their values.
     offline: BTreeSet<String>,
     detached: BTreeMap<String, String>,
@@ -84,6 +91,7 @@ pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
     settings::compare(spec, guest, &mut work)?;
     container::check_privileges(guest, &work)?;
     volumes::compare(spec, guest, &mut work)?;
+    seed::compare(spec, guest, &mut work)?;
     vm::keep_boot_order(spec, guest, &mut work)?;
     let migration = migration::steps(spec, guest, &mut work)?;
     let make_template = spec.template && !guest.is_set("template");
@@ -99,6 +107,10 @@ pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
         id_map
             .is_some()
             .then(|| ("idmap".to_owned(), Effect::AtNextStart)),
+    );
+    effects.extend(
+        work.reseeds
+            .then(|| (keys::SEED.to_owned(), Effect::AtNextStart)),
     );
     let mut plan = Plan {
         changed: effects.keys().cloned().collect(),
@@ -142,7 +154,7 @@ pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
             || work
                 .imports
                 .iter()
-                .any(|step| matches!(step, Step::Import { .. })),
+                .any(|step| matches!(step, Step::Import { .. } | Step::InsertSeed { .. })),
     );
     let (offline, live): (Vec<_>, Vec<_>) = work
         .storage
@@ -153,6 +165,7 @@ pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
     steps.extend(pool(&spec.pool, guest));
     steps.extend(unprotect.map(Step::Configure));
     steps.extend((stops && stops_first).then_some(Step::Stop));
+    steps.extend(work.eject);
     steps.extend(migration);
     steps.extend(live);
     steps.extend((stops && !stops_first).then_some(Step::Stop));
@@ -220,6 +233,7 @@ impl Work {
     fn writes(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         let imports = self.imports.iter().filter_map(|step| match step {
             Step::Import { slot, drive, .. } => Some((slot.as_str(), Some(drive.as_str()))),
+            Step::InsertSeed { slot, .. } => Some((slot.as_str(), Some("seed,media=cdrom"))),
             _ => None,
         });
         self.clear.iter().chain(self.edit.iter()).chain(imports)

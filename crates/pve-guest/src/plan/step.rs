@@ -31,6 +31,11 @@ pub enum Step {
         drive: String,
         image: String,
     },
+    /// Uploads the spec's seed as `volume`, and puts that in `slot`.
+    InsertSeed {
+        slot: String,
+        volume: String,
+    },
     MapIds(Vec<String>),
     MakeTemplate,
     Start,
@@ -76,6 +81,7 @@ impl fmt::Display for Step {
                 edit.0.keys().cloned().collect::<Vec<_>>().join(", ")
             ),
             Self::Import { slot, image, .. } => write!(out, "import {image} as {slot}"),
+            Self::InsertSeed { slot, .. } => write!(out, "get its cloud-init data in {slot}"),
             Self::MapIds(_) => write!(out, "change idmap"),
             Self::MakeTemplate => write!(out, "become a template"),
             Self::Start => write!(out, "start"),

@@ -9,7 +9,8 @@ use pve::{PropertyString, Size};
 use super::settings::{merge, put};
 use super::{Step, Work};
 use crate::{
-    CloudInitDrive, Content, Drive, Extent, Kind, Observed, Problem, Spec, Volume, Want, keys,
+    CloudInitDrive, Content, Drive, Extent, Kind, Observed, Problem, Spec, Volume, Want, disks,
+    keys, lasting_name,
 };
 
 /// Properties that are settled when a volume is made.
@@ -38,7 +39,28 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
     }
     work.detached
         .retain(|slot, _| !work.reattached.contains_key(slot));
+    check_lasting_disks(spec, guest, work)?;
     check_protection(guest, work)
+}
+
+/// Refuses what would make a lasting disk the guest's own.
+fn check_lasting_disks(spec: &Spec, guest: &Observed, work: &Work) -> Result<(), Problem> {
+    // A guest that is yet to be made has no id.
+    if guest.get("digest").is_some() {
+        let mut named = spec.lasting_disks();
+        named.try_for_each(|volume| disks::check_owner(volume, guest.place.id))?;
+    }
+    let stays = |drive: &Drive| !work.detached.contains_key(&drive.slot);
+    let attached = guest.drives().filter(stays).map(|drive| drive.volume);
+    let mut volumes = attached.chain(spec.lasting_disks().map(str::to_owned));
+    match volumes.find(|volume| lasting_name(volume).is_some()) {
+        Some(volume) if spec.template && !guest.is_set("template") => Err(Problem::new(
+            "template",
+            format!("A template cannot have the disk {volume}"),
+            "Proxmox would rename the disk and make it read-only. Detach it first.",
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// The spec's slots, with its cloud-init drive given a slot and the families that it owns spelled out.
@@ -47,6 +69,16 @@ fn wanted_slots(spec: &Spec, guest: &Observed) -> Result<BTreeMap<String, Want<V
     let current = guest.cloud_init_drive();
     if let (Some(current), Want::Absent | Want::Set(_)) = (&current, &spec.cloud_init) {
         wanted.entry(current.slot.clone()).or_insert(Want::Absent);
+    }
+    if let Some(seed) = guest.seed_drive() {
+        let leaves = match &spec.seed {
+            Want::Set(own) => cloud_init_slot(own.slot.as_deref(), spec, guest)? != seed.slot,
+            Want::Absent => true,
+            Want::Keep => spec.cloud_init != Want::Keep,
+        };
+        if leaves {
+            wanted.entry(seed.slot).or_insert(Want::Absent);
+        }
     }
     if let Want::Set(drive) = &spec.cloud_init {
         let (slot, volume) = cloud_init_volume(drive, current.as_ref(), spec, guest)?;
@@ -88,18 +120,20 @@ fn wanted_slots(spec: &Spec, guest: &Observed) -> Result<BTreeMap<String, Want<V
     Ok(wanted)
 }
 
-fn cloud_init_volume(
-    wanted: &CloudInitDrive,
-    current: Option<&Drive>,
+/// The slot for cloud-init's data: the one that is asked for, the one that holds it now, or a free one.
+pub(crate) fn cloud_init_slot(
+    asked: Option<&str>,
     spec: &Spec,
     guest: &Observed,
-) -> Result<(String, Volume), Problem> {
+) -> Result<String, Problem> {
     let claimed = |slot: &str| spec.volumes.get(slot).and_then(Want::value).is_some();
     let vacant = |slot: &&str| {
         !claimed(slot) && guest.drive(slot).is_none_or(|drive| drive.volume == "none")
     };
-    let slot = (wanted.slot.as_deref())
+    let current = guest.cloud_init_drive().or(guest.seed_drive());
+    let slot = asked
         .or(current
+            .as_ref()
             .map(|drive| drive.slot.as_str())
             .filter(|slot| !claimed(slot)))
         .or(["ide2", "ide0", "ide1", "ide3"].into_iter().find(vacant))
@@ -112,13 +146,23 @@ fn cloud_init_volume(
             "Give one of them another interface.",
         ));
     }
+    Ok(slot.to_owned())
+}
+
+fn cloud_init_volume(
+    wanted: &CloudInitDrive,
+    current: Option<&Drive>,
+    spec: &Spec,
+    guest: &Observed,
+) -> Result<(String, Volume), Problem> {
+    let slot = cloud_init_slot(wanted.slot.as_deref(), spec, guest)?;
     let storage = wanted
         .storage
         .as_deref()
         .or(current.and_then(Drive::storage))
         .map(str::to_owned);
     Ok((
-        slot.to_owned(),
+        slot,
         Volume {
             content: Content::CloudInit,
             storage,
@@ -365,7 +409,9 @@ impl Slot<'_> {
         let size = extent.size();
         // Attaching somebody else's volume says nothing about its size.
         let borrowed = drive.owner() != Some(self.guest.place.id)
-            && (!volume.managed || matches!(extent, Extent::AtLeast(_)));
+            && (!volume.managed
+                || lasting_name(&drive.volume).is_some()
+                || matches!(extent, Extent::AtLeast(_)));
         if borrowed || size == current || (size < current && matches!(extent, Extent::AtLeast(_))) {
             return Ok(());
         }

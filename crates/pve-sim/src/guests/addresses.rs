@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::config::Settings;
 use super::devices::Nic;
+use super::qemu::NoCloud;
 use super::text::Props;
 use super::{Behaviour, Kind};
 
@@ -42,6 +43,7 @@ pub struct Network<'a> {
     pub current: &'a Settings,
     /// The settings that the guest was booted with.
     pub booted: &'a Settings,
+    pub seed: Option<&'a NoCloud>,
     pub behaviour: &'a Behaviour,
     pub uptime: Duration,
     pub leases_at: Duration,
@@ -113,6 +115,10 @@ impl Network<'_> {
     fn wanted(&self, index: u32, nic: &Nic) -> Props {
         if self.kind == Kind::Container {
             return nic.options.clone();
+        }
+        let mac = nic.mac.as_deref().unwrap_or_default();
+        if let Some(told) = self.seed.and_then(|seed| seed.addresses(mac, index == 0)) {
+            return told;
         }
         let seeded = self.booted.disks().iter().any(|(_, d)| d.is_cloudinit());
         let custom = self.booted.props("cicustom", "").get("network").is_some();

@@ -25,6 +25,8 @@ pub struct GuestInfo {
     pub data: BTreeMap<String, u64>,
     /// Cloud-init's instance id at the current boot. A new one repeats the first-boot steps.
     pub instance_id: Option<String>,
+    /// The files of the NoCloud ISO that it found at the current boot.
+    pub seed: BTreeMap<String, String>,
     /// Every command that its agent was asked to run.
     pub commands: Vec<Vec<String>>,
 }
@@ -79,10 +81,16 @@ impl Sim {
             config: config.current.0.clone(),
             pending: changes.chain(deletions).collect(),
             data: data.collect(),
-            instance_id: guest
+            instance_id: guest.run.as_ref().map(|run| match &run.seed {
+                Some(seed) => seed.instance_id(),
+                None => qemu::instance_id(id, &run.booted),
+            }),
+            seed: guest
                 .run
                 .as_ref()
-                .map(|run| qemu::instance_id(id, &run.booted)),
+                .and_then(|run| run.seed.clone())
+                .unwrap_or_default()
+                .0,
             commands: guest.commands.clone(),
         })
     }

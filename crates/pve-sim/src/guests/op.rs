@@ -171,6 +171,7 @@ impl Op {
             kind: guest.kind,
             current: &guest.config.current,
             booted: &run.booted,
+            seed: run.seed.as_ref(),
             behaviour: &behaviour,
             uptime: run.since.elapsed(),
             leases_at: run.leases_at(&behaviour),

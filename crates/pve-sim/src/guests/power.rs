@@ -224,6 +224,7 @@ impl Op {
 
     fn new_run(&self) -> Result<Run> {
         let mut run = Run::new(self.config()?.current);
+        run.seed = qemu::NoCloud::find(self, &run.booted);
         run.pid = self.state().rng.u32(1000..4_000_000);
         run.lease_delay = self.duration(typical::DHCP_LEASE);
         if self.kind == Kind::Vm {

@@ -3,6 +3,7 @@
 mod access;
 pub(crate) mod cluster;
 mod container;
+mod extras;
 pub mod files;
 mod firewall;
 mod guest_lists;
@@ -12,6 +13,7 @@ mod node;
 mod notifications;
 pub mod placement;
 mod pools;
+mod restore;
 mod sdn;
 mod storage;
 mod vm;
@@ -24,6 +26,7 @@ const FAMILIES: &[fn() -> Vec<Registration>] = &[
     access::types,
     pools::types,
     storage::types,
+    extras::types,
     files::types,
     firewall::types,
     network::types,

@@ -21,6 +21,7 @@ pub fn wanted_id(id: &Value) -> Option<VmId> {
 
 pub fn silence(state: &Value) -> Silence {
     match &state["clone"][0] {
+        _ if state["restore"][0].is_set() => Silence::Untouched,
         clone if clone["inherit"].is_true() => Silence::Untouched,
         clone if clone.is_set() => Silence::Inherited,
         _ => Silence::Default,
@@ -59,18 +60,21 @@ pub fn plan_id(plan: &mut Plan) {
     }
 }
 
-/// `clone` only records where a guest came from. Dropping it changes nothing, and adding it replaces the guest only
-/// if we know that to have been made otherwise.
+/// `clone` and `restore` only record where a guest came from. Dropping one changes nothing, and adding one replaces
+/// the guest only if we know that to have been made otherwise.
 pub fn plan_clone(plan: &mut Plan, memory: &Memory) {
-    let (had, has) = (
-        !plan.prior["clone"].is_zero(),
-        !plan.planned["clone"].is_zero(),
-    );
-    if had && !has {
-        plan.planned.set("clone", &plan.prior["clone"]);
-    }
-    if had != has && (had || !memory.made_here) {
-        spare(plan, "clone");
+    let names_origin = !plan.planned["clone"].is_zero() || !plan.planned["restore"].is_zero();
+    for origin in ["clone", "restore"] {
+        let (had, has) = (
+            !plan.prior[origin].is_zero(),
+            !plan.planned[origin].is_zero(),
+        );
+        if had && !names_origin {
+            plan.planned.set(origin, &plan.prior[origin]);
+        }
+        if had != has && (had || !memory.made_here) {
+            spare(plan, origin);
+        }
     }
 }
 

@@ -99,9 +99,16 @@ impl Operation<'_> {
             &creation.origin,
             &self.dialect.lower(self.table, &planned, &Value::Null)?,
         );
+        memory.seeded |= spec.seed.value().is_some();
         let mut outcome = guests.converge(&mut guest, spec).await;
+        if outcome.is_ok() {
+            outcome = self.await_cloud_init(guests, &guest, &planned).await;
+        }
         if let (Ok(()), Some(limit), true) = (&outcome, creation.reboot, guest.running) {
             outcome = guests.reboot_when_booted(&mut guest, limit, blank).await;
+            if outcome.is_ok() {
+                outcome = self.await_cloud_init(guests, &guest, &planned).await;
+            }
         }
         memory.uuid = guest.uuid();
         memory.seen = Some(guest.for_planning());
@@ -152,6 +159,7 @@ impl Operation<'_> {
             };
         }
 
+        memory.seeded |= spec.seed.value().is_some();
         let outcome = guests.converge(&mut guest, spec).await;
         memory.uuid = guest.uuid();
         memory.seen = Some(guest.for_planning());
@@ -180,6 +188,9 @@ impl Operation<'_> {
             .iter()
             .any(|name| change.planned[*name].is_unknown())
         {
+            self.await_cloud_init(guests, &guest, &change.planned)
+                .await
+                .map_err(|problem| self.diagnostic(&change.planned, problem))?;
             self.await_addresses(guests, &guest, change, memory, false)
                 .await;
         }
@@ -189,11 +200,12 @@ impl Operation<'_> {
     pub(super) async fn delete(&self, state: &Value, private: &Private) -> Result<()> {
         let _turn = self.turn().await?;
         let guests = self.guests(state)?;
-        let Some(guest) = self.find(&guests, state, &Memory::load(private)).await? else {
+        let memory = Memory::load(private);
+        let Some(guest) = self.find(&guests, state, &memory).await? else {
             return Ok(());
         };
         let disposal = self.dialect.disposal(state, &guest);
-        let outcome = guests.destroy(guest, &disposal).await;
+        let outcome = guests.destroy(guest, &disposal, memory.seeded).await;
         self.pass_on_warnings(&guests);
         outcome.map_err(|problem| self.diagnostic(state, problem))
     }
@@ -215,6 +227,18 @@ impl Operation<'_> {
         }
         memory.recognise(&guest)?;
         Ok(Some(guest).filter(|guest| memory.owns(guest)))
+    }
+
+    async fn await_cloud_init(
+        &self,
+        guests: &Guests,
+        guest: &Observed,
+        planned: &Value,
+    ) -> Result<(), Problem> {
+        match self.dialect.cloud_init_wait(planned) {
+            Some(limit) if guest.running => guests.await_cloud_init(guest, limit).await,
+            _ => Ok(()),
+        }
     }
 
     async fn await_addresses(
@@ -261,6 +285,7 @@ fn is_blank(origin: &Origin, spec: &Spec) -> bool {
     let mut volumes = spec.volumes.values().filter_map(Want::value);
     matches!(origin, Origin::Blank)
         && spec.cloud_init.value().is_none()
+        && spec.seed.value().is_none()
         && volumes.all(|volume| {
             volume.import_from.is_none() && !matches!(volume.content, Content::Named(_))
         })

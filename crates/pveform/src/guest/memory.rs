@@ -27,6 +27,8 @@ pub struct Memory {
     pub answered: Option<bool>,
     /// The guest as last read. Plans rest on it, so that the one made just before an apply agrees with the one shown.
     pub seen: Option<Observed>,
+    /// A cloud-init seed was uploaded for the VM, or may have been.
+    pub seeded: bool,
     /// The plan warned that the guest will be stopped.
     pub stop_announced: bool,
 }

@@ -176,6 +176,11 @@ pub trait Dialect: Send + Sync {
         None
     }
 
+    /// How long to wait for cloud-init to finish in a guest that has been started, if at all.
+    fn cloud_init_wait(&self, _state: &Value) -> Option<Duration> {
+        None
+    }
+
     /// Sets the address outputs. `addresses` is `None` if the guest reports none.
     fn show_addresses(
         &self,
@@ -266,6 +271,12 @@ pub fn guests(cx: &Context, timeouts: Timeouts) -> Result<Guests> {
     Ok(Guests::new(cx.client()?, cx.shared()?, timeouts))
 }
 
+pub fn pass_on_warnings(cx: &Context, guests: &Guests) {
+    for warning in guests.take_warnings() {
+        cx.warn(warning.summary, warning.detail);
+    }
+}
+
 /// One request about one guest.
 struct Operation<'a> {
     dialect: &'a dyn Dialect,
@@ -347,8 +358,6 @@ impl<'a> Operation<'a> {
     }
 
     fn pass_on_warnings(&self, guests: &Guests) {
-        for warning in guests.take_warnings() {
-            self.cx.warn(warning.summary, warning.detail);
-        }
+        pass_on_warnings(self.cx, guests);
     }
 }

@@ -45,7 +45,14 @@ impl Operation<'_> {
             self.cx.warn(stranger.summary, stranger.detail);
         }
 
-        let mut found = self.lift(&guest, state, just_imported);
+        // A seed whose file is gone is as good as none. One that cannot be looked for is taken to be there.
+        let mut shown = guest.clone();
+        if guests.seed_is_lost(&guest).await.unwrap_or(false) {
+            guest
+                .seed_drive()
+                .and_then(|drive| shown.config.remove(&drive.slot));
+        }
+        let mut found = self.lift(&shown, state, just_imported);
         self.refresh_ha(&guests, &guest, &mut found, just_imported)
             .await?;
         self.refresh_addresses(&guests, &guest, &mut found, &mut memory)

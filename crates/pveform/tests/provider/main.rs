@@ -9,6 +9,7 @@ mod cluster;
 mod connecting;
 mod doctor;
 mod examples;
+mod extras;
 mod files;
 mod firewall;
 mod generic;

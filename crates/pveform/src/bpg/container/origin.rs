@@ -4,6 +4,7 @@ use pve::Secret;
 use pve_guest::{Kind, Origin, Spec, Want};
 
 use crate::bpg::placement::{clone_source, spare};
+use crate::bpg::restore;
 use crate::guest::Memory;
 use crate::guest::fields::{guest_id, key_lines, trimmed, volume_id};
 use crate::prelude::*;
@@ -42,6 +43,7 @@ pub fn fields() -> Vec<Field> {
         block("clone", clone).local().doc(
             "Makes the container as a copy. What is not written is inherited, except addresses, and a written block takes its defaults.",
         ),
+        restore::field(),
         block("operating_system", system).flat().doc("The system that a container which is no clone starts from."),
         flag("unprivileged").unsent().default(false).replace()
             .doc("Map the container's users to unprivileged ones on the node. A clone is as its source."),
@@ -90,12 +92,24 @@ fn account(state: &Value) -> &Value {
 
 /// Whether `state` says what the container was made from, as that of an import does not.
 fn knows_origin(state: &Value) -> bool {
-    !template_file(state).is_zero() || !state["clone"].is_zero()
+    !template_file(state).is_zero() || !copied_from(state).is_zero()
+}
+
+/// The `clone` or `restore` block, either of which makes the container a copy of another.
+pub fn copied_from(state: &Value) -> &Value {
+    &state[if state["restore"].is_zero() {
+        "clone"
+    } else {
+        "restore"
+    }]
 }
 
 pub fn origin(planned: &Value, config: &Value) -> Result<Origin> {
     if let Some(source) = clone_source(Kind::Container, planned)? {
         return Ok(Origin::Clone(source));
+    }
+    if let Some(backup) = restore::origin(Kind::Container, planned) {
+        return Ok(backup);
     }
     let password = account(config)["password_wo"]
         .non_empty()
@@ -135,7 +149,9 @@ pub fn adjust(plan: &mut Plan, memory: &Memory) -> Result<()> {
         .seen
         .as_ref()
         .is_some_and(|guest| guest.is_set("unprivileged"));
-    if !plan.planned["clone"].is_zero() && (unprivileged || plan.planned["unprivileged"] == false) {
+    if !copied_from(&plan.planned).is_zero()
+        && (unprivileged || plan.planned["unprivileged"] == false)
+    {
         spare(plan, "unprivileged");
     }
     Ok(())
@@ -144,21 +160,21 @@ pub fn adjust(plan: &mut Plan, memory: &Memory) -> Result<()> {
 fn check_new(config: &Value) -> Result<()> {
     let has_credentials = account(config).entries().any(|(_, value)| !value.is_zero());
     let has_file = !template_file(config).is_zero();
-    let (attribute, summary, detail) = match &config["clone"] {
+    let (attribute, summary, detail) = match copied_from(config) {
         clone if clone.is_zero() && !has_file && !config["operating_system"].is_unknown() => (
             "operating_system",
             "A new container needs a source",
-            "Set operating_system.template_file_id, or add a clone block.",
+            "Set operating_system.template_file_id, or add a clone or restore block.",
         ),
         clone if clone[0].is_set() && has_file => (
             "operating_system",
-            "A clone cannot have a template file",
-            "Remove either operating_system.template_file_id or the clone block.",
+            "A clone or a restored container cannot have a template file",
+            "Remove either operating_system.template_file_id or the clone or restore block.",
         ),
         clone if clone[0].is_set() && has_credentials => (
             "initialization",
-            "A clone cannot be given a password or keys",
-            "Proxmox takes them only when it unpacks a template file. Remove user_account, and put them in the clone's source.",
+            "A clone or a restored container cannot be given a password or keys",
+            "Proxmox takes them only when it unpacks a template file. Remove user_account, and put them in the original.",
         ),
         _ => return Ok(()),
     };
@@ -167,7 +183,7 @@ fn check_new(config: &Value) -> Result<()> {
 
 pub fn complete(spec: &mut Spec, prior: &Value, planned: &Value) {
     // The engine then refuses a privileged source, before anything is made.
-    if prior.is_null() && planned["clone"][0].is_set() && planned["unprivileged"].is_true() {
+    if prior.is_null() && copied_from(planned)[0].is_set() && planned["unprivileged"].is_true() {
         spec.set("unprivileged", "1");
     }
     // An import also shows what the image or somebody else set, which the configuration never asked to remove.

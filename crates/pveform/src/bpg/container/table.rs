@@ -46,7 +46,7 @@ pub fn definition() -> Definition {
         volumes::fields(),
     ];
     Definition::sdk(
-        "An LXC container, made from a template file or cloned, or a template for such clones.",
+        "An LXC container, made from a template file, cloned or restored, or a template for such clones.",
         fields.into_iter().flatten(),
     )
     .example(EXAMPLE)

@@ -1,9 +1,12 @@
 //! The guest agent, the wait for addresses, and the outputs that come of it.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use pve_guest::{AddressWait, Addresses, Interface, Observed};
 
+use crate::bpg::placement::silence;
+use crate::guest::binding::Silence;
 use crate::guest::fields::{duration, duration_field, trimmed};
 use crate::prelude::*;
 
@@ -45,6 +48,7 @@ pub fn fields() -> Vec<Field> {
         flag("trim").api("fstrim_cloned_disks").default(false).doc("Trim the guest's file systems after a disk is moved or the VM migrates."),
         string("type").default("virtio").one_of(["isa", "virtio"]).doc("Kind of channel."),
         duration_field("timeout").default("15m").doc("Longest wait for addresses. Unless it is written out, the wait also ends when a guest with no agent goes idle."),
+        flag("wait_for_cloud_init").local().doc("After starting the VM, wait up to `timeout` until cloud-init has finished, and fail if it failed."),
         block("wait_for_ip", wait).local().doc("What to wait for. By default IPv4 on the first card whose `ip_config` asks for it, or else any address on a card."),
     ];
     let output = |field: Field, doc| field.local().computed().doc(doc);
@@ -59,6 +63,22 @@ pub fn fields() -> Vec<Field> {
         output(map(list(string("device_ipv4_addresses"))), "IPv4 addresses by network card: `net0` and so on."),
         output(map(list(string("device_ipv6_addresses"))), "Global IPv6 addresses by network card."),
     ]
+}
+
+pub fn validate(config: &Value) -> Result<()> {
+    let agent = &config["agent"][0];
+    let inherited = agent["enabled"].is_null() && silence(config) == Silence::Untouched;
+    let off = agent["enabled"].is_null() || agent["enabled"] == false;
+    if agent["wait_for_cloud_init"].is_true() && off && !inherited {
+        let detail = "Cloud-init is asked through the guest agent. Set enabled = true.";
+        return Err(Diagnostic::error("wait_for_cloud_init needs the agent", detail).at("agent"));
+    }
+    Ok(())
+}
+
+pub fn cloud_init_wait(state: &Value) -> Option<Duration> {
+    let agent = &state["agent"][0];
+    duration(agent["timeout"].text()).filter(|_| agent["wait_for_cloud_init"].is_true())
 }
 
 pub fn address_wait(state: &Value, config: &Value) -> Option<AddressWait> {

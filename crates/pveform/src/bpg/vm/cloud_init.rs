@@ -4,6 +4,9 @@ use pve::Secret;
 use pve_guest::{CloudInitDrive, Observed, Setting, Spec, Want};
 
 use super::drives::{file_format, interface, shown_format};
+use super::seed;
+use crate::bpg::placement::silence;
+use crate::guest::binding::Silence;
 use crate::guest::fields::{MASK, decode_keys, encode_keys, key_lines, trimmed, volume_id};
 use crate::prelude::*;
 
@@ -21,7 +24,7 @@ pub fn field() -> Field {
             .local()
             .default("local-lvm")
             .normalize(trimmed)
-            .doc("Storage for the cloud-init drive."),
+            .doc("Storage for the cloud-init drive. Data given as text goes here if it takes ISOs, and otherwise to `local` or another storage that does."),
         interface(
             "(ide[0-3]|sata[0-5]|scsi([12]?[0-9]|30))?",
             "ide0 to ide3, sata0 to sata5, or scsi0 to scsi30",
@@ -62,6 +65,7 @@ pub fn field() -> Field {
         ip_config(),
         user_account(),
     ];
+    let fields: Table = fields.into_iter().chain(seed::fields()).collect();
     block("initialization", fields).flat().doc("Cloud-init. A change restarts a running VM, since the guest reads this only while it boots.")
 }
 
@@ -189,7 +193,7 @@ pub fn complete(spec: &mut Spec, prior: &Value, planned: &Value, config: &Value)
     if let (true, Some(Want::Set(Setting::Properties(files)))) =
         (prior.is_null(), spec.settings.get_mut("cicustom"))
         && !files.is_empty()
-        && !planned["clone"][0]["inherit"].is_true()
+        && silence(planned) != Silence::Untouched
     {
         for part in ["user", "network", "vendor", "meta"] {
             files.entry(part.to_owned()).or_default();
@@ -205,21 +209,23 @@ pub fn lift(guest: &Observed, shape: &Value, state: &mut Value, shows_all: bool,
     if !(block.is_set() || shows_all && drive.is_some()) {
         return;
     }
-    block.set("interface", drive.as_ref().map_or("", |drive| &drive.slot));
-    block.set(
-        "datastore_id",
-        drive
-            .as_ref()
-            .and_then(|drive| drive.storage())
-            .unwrap_or_default(),
-    );
-    block.set(
-        "file_format",
-        drive
-            .as_ref()
-            .and_then(|drive| shown_format(drive, prior))
-            .unwrap_or_default(),
-    );
+    if !seed::lift(guest, shape, &mut block) {
+        block.set("interface", drive.as_ref().map_or("", |drive| &drive.slot));
+        block.set(
+            "datastore_id",
+            drive
+                .as_ref()
+                .and_then(|drive| drive.storage())
+                .unwrap_or_default(),
+        );
+        block.set(
+            "file_format",
+            drive
+                .as_ref()
+                .and_then(|drive| shown_format(drive, prior))
+                .unwrap_or_default(),
+        );
+    }
     match (
         guest.get("cipassword").is_some(),
         block.items_mut("user_account"),

@@ -279,7 +279,9 @@ pub fn lift(table: &Table, guest: &Observed, state: &mut Value, everything: bool
     let slot = shape["cdrom"][0]["interface"].text();
     let cdrom = guest
         .drives()
-        .filter(|drive| drive.is_cdrom() && (everything || drive.slot == slot))
+        .filter(|drive| {
+            drive.is_cdrom() && (everything && drive.seed_owner().is_none() || drive.slot == slot)
+        })
         .min_by_key(|drive| drive.slot != "ide3");
     let cdrom: Value = cdrom
         .map(|drive| {

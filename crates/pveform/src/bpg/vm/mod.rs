@@ -5,6 +5,7 @@ mod cloud_init;
 mod devices;
 mod drives;
 mod machine;
+mod seed;
 mod table;
 
 use pve::VmId;
@@ -14,6 +15,7 @@ use pve_guest::{
 };
 
 use super::placement::{self, silence};
+use super::restore;
 use crate::guest::binding::{self, Silence};
 use crate::guest::fields::seconds;
 use crate::guest::hardware::is_pinned;
@@ -57,6 +59,8 @@ impl Dialect for Vm {
 
     fn validate(&self, _call: &Call, config: &Value) -> Result<()> {
         devices::validate(config)?;
+        agent::validate(config)?;
+        seed::validate(config)?;
         drives::validate(config)
     }
 
@@ -109,7 +113,9 @@ impl Dialect for Vm {
             node: planned["node_name"].text().to_owned(),
             id: placement::wanted_id(&planned["vm_id"]),
             origin: placement::clone_source(Kind::Vm, planned)?
-                .map_or(Origin::Blank, Origin::Clone),
+                .map(Origin::Clone)
+                .or(restore::origin(Kind::Vm, planned))
+                .unwrap_or(Origin::Blank),
             reboot: planned["reboot"]
                 .is_true()
                 .then(|| seconds(&planned["timeout_reboot"])),
@@ -135,6 +141,7 @@ impl Dialect for Vm {
         binding::lower(table, state, earlier, silence(state), &mut spec)?;
         drives::lower(table, state, silence(state), &mut spec)?;
         cloud_init::lower(state, &mut spec);
+        seed::lower(state, &mut spec);
         spec.owned
             .extend(state["network_device"].is_set().then_some("net"));
         spec.owned
@@ -152,6 +159,7 @@ impl Dialect for Vm {
     ) {
         machine::complete(spec, id);
         cloud_init::complete(spec, prior, planned, config);
+        seed::complete(spec, prior, planned, config);
         // A written order is insisted on even if it is unchanged, since Proxmox edits the order by itself.
         if !config["boot_order"].is_zero()
             && (spec.settings.contains_key("boot") || !spec.volumes.is_empty())
@@ -260,6 +268,10 @@ impl Dialect for Vm {
         _guest: &Observed,
     ) -> Option<AddressWait> {
         agent::address_wait(state, config)
+    }
+
+    fn cloud_init_wait(&self, state: &Value) -> Option<std::time::Duration> {
+        agent::cloud_init_wait(state)
     }
 
     fn show_addresses(&self, state: &mut Value, guest: &Observed, addresses: Option<&Addresses>) {

@@ -40,10 +40,10 @@ pub fn definition() -> Definition {
         devices::fields(),
         drives::fields(),
         agent::fields(),
-        vec![cloud_init::field()],
+        vec![cloud_init::field(), crate::bpg::restore::field()],
     ];
     Definition::sdk(
-        "A QEMU virtual machine, made from scratch or cloned, or a template for such clones.",
+        "A QEMU virtual machine, made from scratch, cloned or restored, or a template for such clones.",
         fields.into_iter().flatten(),
     )
     .example(EXAMPLE)

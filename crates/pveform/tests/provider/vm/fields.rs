@@ -3,10 +3,11 @@
 use super::*;
 
 /// Attributes that only steer the provider, or that name a volume: the tests beside this file cover them.
-const STEERING: [&str; 12] = [
+const STEERING: [&str; 13] = [
     "node_name",
     "vm_id",
     "clone",
+    "restore",
     "template",
     "mac_addresses",
     "disk.interface",
@@ -51,6 +52,7 @@ async fn every_field_of_a_vm() {
         .import_id(|state| format!("pve/{}", state["id"]))
         .tested_elsewhere(STEERING)
         .along_with("agent", running)
+        .sample("initialization.user_data", "#cloud-config\n", "#!/bin/sh\n")
         .sample("agent.timeout", "1m", "2m")
         .sample("agent.wait_for_ip.devices", ["net0"], ["net0", "net1"])
         .sample(

@@ -1,11 +1,17 @@
 //! The ISO from which cloud-init's NoCloud data source reads.
 
+mod documents;
+mod files;
+
 use std::io::Cursor;
 use std::sync::Arc;
 
 use hadris_iso::read::PathSeparator;
 use hadris_iso::write::options::{CreationFeatures, IsoFormatOptions};
 use hadris_iso::write::{File, InputFiles, IsoImageWriter};
+
+pub use documents::{Outset, OwnSeed};
+pub(crate) use files::{content_path, is_shared};
 
 /// The texts of a seed. An empty one is not given.
 #[derive(Clone, Copy, Debug, Default)]

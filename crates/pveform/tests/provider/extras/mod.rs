@@ -1,0 +1,1 @@
+//! What neither peer has for guests.
