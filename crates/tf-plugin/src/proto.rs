@@ -1,8 +1,10 @@
 //! The messages of protocol 6.11, with only the fields that we use. Messages of one layout share a struct.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use prost::Message;
+use prost::bytes::Bytes;
 
 use crate::{Severity, Syntax, Type};
 
@@ -111,8 +113,9 @@ pub struct Attribute {
 pub struct NestedBlock {
     #[prost(string, tag = "1")]
     pub name: String,
-    #[prost(message, optional, tag = "2")]
-    pub block: Option<Block>,
+    /// An encoded [`Block`], which is the same on the wire.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub block: Bytes,
     #[prost(int32, tag = "3")]
     pub nesting: i32,
     #[prost(int64, tag = "4")]
@@ -492,11 +495,20 @@ fn block(schema: &crate::Schema, description: &str, deprecation: Option<&str>) -
         deprecation_message: deprecation.unwrap_or_default().into(),
         ..Block::default()
     };
+    // Hundreds of slots may share one table, which is then encoded once.
+    let mut encoded: BTreeMap<_, Bytes> = BTreeMap::new();
     for (name, entry) in &schema.attributes {
         match (entry.syntax, entry.ty.object()) {
             (Syntax::Block, Some(inner)) => out.block_types.push(NestedBlock {
                 name: name.clone(),
-                block: Some(block(inner, entry.description, entry.deprecation)),
+                block: encoded
+                    .entry((Arc::as_ptr(inner), entry.description, entry.deprecation))
+                    .or_insert_with(|| {
+                        block(inner, entry.description, entry.deprecation)
+                            .encode_to_vec()
+                            .into()
+                    })
+                    .clone(),
                 nesting: nesting(&entry.ty),
                 min_items: entry.min_items as i64,
                 max_items: entry.max_items as i64,
