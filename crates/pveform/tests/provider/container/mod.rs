@@ -1,0 +1,1 @@
+//! bpg's container.

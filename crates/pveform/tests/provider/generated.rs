@@ -1,0 +1,1 @@
+//! Configuration that the CLI generates for an imported guest.

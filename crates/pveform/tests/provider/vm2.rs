@@ -1,0 +1,1 @@
+//! `proxmox_vm` and `proxmox_cloned_vm`.
