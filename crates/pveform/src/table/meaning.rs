@@ -186,7 +186,9 @@ impl Field {
             is_blank(prior) && is_blank(&found) && !matches!(self.shape, Shape::Object(_));
         // An empty output is more use than a null one, which `length` refuses.
         let fills_output = self.is_computed() && prior.is_null();
-        if !fills_output && (both_blank || self.same(flavour, prior, &found)) {
+        // Left null, as after an import, a `false` would later read as a default of `true`.
+        let hides_zero = prior.is_null() && !self.default.is_zero();
+        if !fills_output && !hides_zero && (both_blank || self.same(flavour, prior, &found)) {
             return prior.clone();
         }
         match (&self.shape, self.shape.table()) {
