@@ -175,8 +175,11 @@ fn setting(key: &str, value: &Value) -> Option<Value> {
         .split(',')
         .map(|part| part.split_once('=').unwrap_or((default_key, part)));
     // Proxmox notes the size of its own cloud-init drive when it clones one, and not when it makes one.
+    // The size of a seed ISO depends on the library that built it.
     let parts: BTreeMap<_, _> = parts
-        .filter(|(name, _)| *name != "size" || !raw.contains("-cloudinit"))
+        .filter(|(name, _)| {
+            *name != "size" || !(raw.contains("-cloudinit") || raw.contains(":iso/tf-ci-"))
+        })
         .filter_map(|(name, value)| Some((name, part(kind, name, value)?)))
         .collect();
     (!parts.is_empty()).then(|| json!(parts))

@@ -8,16 +8,21 @@ use crate::{Kind, Observed, Problem, Properties, Setting, Spec, Want, keys};
 pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<(), Problem> {
     let kind = guest.place.kind;
     for (key, want) in &spec.settings {
-        let current = guest.get(key);
+        let (current, literal) = (guest.get(key), spec.spelled_out.contains(key.as_str()));
         match want {
             Want::Keep => {}
             Want::Absent if keys::same(kind, key, None, current, None) => {}
             Want::Absent => work.edit.put(key, None),
-            Want::Set(Setting::Text(text)) if keys::same(kind, key, None, current, Some(text)) => {}
+            Want::Set(Setting::Text(text))
+                if current == Some(text)
+                    || !literal && keys::same(kind, key, None, current, Some(text)) => {}
             Want::Set(Setting::Text(text)) => work.edit.put(key, Some(text.clone())),
             Want::Set(Setting::Properties(wanted)) => {
                 let mut properties = guest.properties(key);
-                if merge(kind, key, &mut properties, wanted)? {
+                let changed = merge(kind, key, &mut properties, wanted)?;
+                if changed
+                    || literal && current.is_some_and(|text| text != text_of(key, &properties))
+                {
                     work.edit.put(
                         key,
                         Some(text_of(key, &properties)).filter(|text| !text.is_empty()),
@@ -40,14 +45,21 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
     Ok(())
 }
 
-/// Proxmox keeps `startup` as it is sent, and other tools read its order only by that name.
+/// Proxmox keeps these two as they are sent. Other tools read a start order only by its name, and whether the agent
+/// is enabled only from the first character.
 fn text_of(key: &str, properties: &PropertyString) -> String {
-    if key != "startup" {
+    if !matches!(key, "agent" | "startup") {
         return properties.to_string();
     }
-    let parts: Vec<String> = properties
+    let named = properties
         .iter()
-        .map(|(name, value)| format!("{name}={value}"))
+        .filter(|(name, _)| *name != "enabled")
+        .map(|(name, value)| format!("{name}={value}"));
+    let parts: Vec<String> = properties
+        .get("enabled")
+        .map(str::to_owned)
+        .into_iter()
+        .chain(named)
         .collect();
     parts.join(",")
 }

@@ -163,6 +163,8 @@ impl Operation<'_> {
         let outcome = guests.converge(&mut guest, spec).await;
         memory.uuid = guest.uuid();
         memory.seen = Some(guest.for_planning());
+        memory.restart_cut_short =
+            outcome.is_err() && (memory.stop_announced || memory.restart_cut_short);
         if let Err(problem) = outcome {
             let shape = self.dialect.widen(&change.prior, &change.planned);
             change.state = self

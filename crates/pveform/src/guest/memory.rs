@@ -29,6 +29,8 @@ pub struct Memory {
     pub seen: Option<Observed>,
     /// A cloud-init seed was uploaded for the VM, or may have been.
     pub seeded: bool,
+    /// An update that was to restart the guest failed, and the guest has not been seen running since.
+    pub restart_cut_short: bool,
     /// The plan warned that the guest will be stopped.
     pub stop_announced: bool,
 }

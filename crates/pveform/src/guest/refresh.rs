@@ -67,6 +67,7 @@ impl Operation<'_> {
         memory.moved |= *configured != guest.place.node;
         memory.uuid = memory.uuid.or(guest.uuid());
         memory.nonce = None;
+        memory.restart_cut_short &= !guest.running;
         memory.seen = Some(guest.for_planning());
         memory.store(private);
         Ok(Some(found))

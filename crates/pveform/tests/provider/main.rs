@@ -26,5 +26,6 @@ mod secrets;
 mod spellings;
 mod storage;
 mod sweep;
+mod telmate;
 mod vm;
 mod vm2;

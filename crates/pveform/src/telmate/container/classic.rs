@@ -371,11 +371,13 @@ impl Dialect for Lxc {
     fn complete(
         &self,
         spec: &mut Spec,
-        _prior: &Value,
+        prior: &Value,
         _planned: &Value,
         config: &Value,
         _id: Option<VmId>,
     ) {
+        // After a move back, Telmate would read an absent `cmode` as empty.
+        spec.spelled_out.extend(prior.is_null().then_some("cmode"));
         for entry in MOUNTS
             .iter()
             .flat_map(|family| family.entries(&DEFINITION.table, config))
@@ -426,7 +428,11 @@ impl Dialect for Lxc {
     }
 
     fn widen(&self, prior: &Value, planned: &Value) -> Value {
-        let mut shape = prior.clone();
+        // `start` is never read, so this is how the next apply learns to finish a restart that was cut short.
+        let mut shape = prior.clone().with(
+            "start",
+            prior["start"].is_true() && !planned["start"].is_true(),
+        );
         MOUNTS
             .iter()
             .chain([&CARDS])

@@ -101,6 +101,14 @@ impl Dialect for Vm {
         if memory.imported {
             spare(plan, "force_recreate_on_change_of");
         }
+        if !plan.planned["vm_state"].is_zero() {
+            plan.planned.take("power_state");
+        } else if memory.restart_cut_short
+            && plan.config["power_state"].is_zero()
+            && plan.prior["power_state"] == "stopped"
+        {
+            plan.planned.set("power_state", "running");
+        }
         disks::adjust(table, plan, memory);
         guest::keep_synonyms(plan, &SYNONYMS, &|state| {
             self.lower(table, state, &Value::Null)
@@ -108,7 +116,9 @@ impl Dialect for Vm {
     }
 
     fn foresee(&self, plan: &mut Plan, steps: &pve_guest::Plan) {
-        let switches = steps.steps.contains(&Step::Start) != steps.steps.contains(&Step::Stop);
+        let switches = steps.steps.contains(&Step::Start) != steps.steps.contains(&Step::Stop)
+            && plan.planned["power_state"] == plan.prior["power_state"]
+            && plan.planned["vm_state"].is_zero();
         let renames = guest::renames(steps, None);
         for (name, changes) in [
             ("boot", steps.changes_boot_order),
@@ -181,6 +191,8 @@ impl Dialect for Vm {
         disks::complete(&table::TABLE, spec, prior, planned);
         if prior.is_null() {
             spec.power.get_or_insert(Power::Running);
+            // After a move back, Telmate would read a template's `enabled=1` as off.
+            spec.spelled_out.insert("agent");
         }
         if planned["cipassword"] == MASK {
             spec.password = Want::Keep;
@@ -220,7 +232,9 @@ impl Dialect for Vm {
             Some(_) if everything => state.set("cipassword", MASK),
             _ => {}
         }
-        if guest::ha_power(shape).is_none() || !shape["power_state"].is_set() {
+        if !shape["vm_state"].is_zero() {
+            state.take("power_state");
+        } else if guest::ha_power(shape).is_none() || !shape["power_state"].is_set() {
             state.set("power_state", guest::power_name(guest.running));
         }
         if guest::ha_power(shape).is_none() && guest::power(&shape["vm_state"]).is_some() {

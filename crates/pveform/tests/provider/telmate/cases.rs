@@ -154,3 +154,28 @@ async fn one_configuration_holds_both_dialects() {
     cli.destroy().await;
     assert!(cli.sim.guests().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn new_guests_are_written_as_telmate_can_read_them() {
+    let driver = Driver::new(sim!());
+    let template =
+        json!({"vmid": 9000, "name": "golden", "agent": "fstrim_cloned_disks=1,enabled=1"});
+    driver
+        .sim
+        .call("POST", "/nodes/pve/qemu", template)
+        .await
+        .unwrap();
+    let state = driver
+        .apply(
+            VM,
+            &clone(json!({"agent": 1, "vm_state": "stopped", "startup": "2"})),
+        )
+        .await;
+    assert_eq!(
+        ["agent", "startup"].map(|key| setting(&driver.sim, key)),
+        ["1,fstrim_cloned_disks=1", "order=2"]
+    );
+    assert!(state["power_state"].is_null());
+    driver.apply(LXC, &lxc(json!({"vmid": 101}))).await;
+    assert_eq!(driver.sim.guest(101).unwrap().config["cmode"], "tty");
+}
