@@ -72,7 +72,7 @@ impl Generic {
         self.constants
             .iter()
             .copied()
-            .find(|(key, value)| reply[*key].is_set() && reply[*key].to_string() != *value)
+            .find(|(key, value)| reply[*key].is_set() && reply[*key] != *value)
     }
 
     pub(super) fn with_id(&self, mut state: Value) -> Value {

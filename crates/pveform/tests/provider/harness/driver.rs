@@ -167,7 +167,7 @@ impl Driver {
             let plan = self.plan_change(&planner, address, Value::Null, prior);
             self.apply_change(&provider, address, plan.await?).await
         };
-        all(join_all(addresses.iter().map(|address| destroy(address))).await).map(drop)
+        all(join_all(addresses.iter().map(destroy)).await).map(drop)
     }
 
     pub async fn import(&self, address: &str, id: &str) -> Outcome<Value> {
