@@ -15,6 +15,16 @@ impl Operation<'_> {
         } else {
             Memory::load(&plan.private)
         };
+        // Against such a bare state, whatever is fixed at creation would seem to have changed.
+        if memory.imported && memory.seen.is_none() {
+            return Err(Diagnostic::error(
+                format!(
+                    "{} has not been read since it was moved",
+                    self.dialect.place(&plan.prior)?
+                ),
+                "Plan once without -refresh=false, and with a provider block whose values are known.",
+            ));
+        }
         self.dialect.adjust(self.cx, plan, &memory)?;
         self.warn_of_ha_group(&plan.config).await?;
         if plan.prior.is_null() {

@@ -2,7 +2,6 @@
 
 use tf_plugin::{Call, Kind, Path, Plan, Provider, Step, Value};
 
-use crate::guest::Memory;
 use crate::plugin::{Pveform, Registration};
 
 pub struct Fitted {
@@ -18,7 +17,7 @@ pub async fn configuration(resource: &Registration, state: &Value) -> Fitted {
 
     let mut ignored = faults(&provider, resource, &config);
     for path in &ignored {
-        remove(&mut config, path.steps());
+        put(&mut config, path.steps(), &Value::Null);
     }
     // If the value was one that its block cannot do without, the whole block has to go.
     if !ignored.is_empty() {
@@ -32,29 +31,23 @@ pub async fn configuration(resource: &Registration, state: &Value) -> Fitted {
     }
 
     let mut plan = Plan {
-        config,
+        config: config.clone(),
         prior: state.clone(),
         ..Plan::default()
     };
-    Memory {
-        imported: true,
-        ..Memory::default()
-    }
-    .store(&mut plan.private);
-    let mut as_ignored = plan.clone();
     for path in &ignored {
-        put(&mut as_ignored.config, path.steps(), state.at(path));
+        put(&mut plan.config, path.steps(), state.at(path));
     }
     // A refusal comes after the table's own plan, which is all that is looked at.
-    _ = (provider.plan(&Call::default(), resource.name, &mut as_ignored)).await;
+    _ = (provider.plan(&Call::default(), resource.name, &mut plan)).await;
     let definition = resource.definition();
     let changed = definition.table.fields().iter().filter(|field| {
-        let planned = &as_ignored.planned;
+        let planned = &plan.planned;
         !planned[&*field.name].is_unknown() && definition.differs(&field.name, state, planned)
     });
     ignored.extend(changed.map(|field| Path::default().attribute(&field.name)));
     Fitted {
-        config: plan.config,
+        config,
         ignored: ignored.iter().map(ToString::to_string).collect(),
     }
 }
@@ -84,10 +77,6 @@ fn whole_attribute(path: &Path) -> Path {
         Step::Key(key) => path.key(key),
         Step::Index(index) => path.index(*index),
     })
-}
-
-fn remove(config: &mut Value, steps: &[Step]) {
-    put(config, steps, &Value::Null);
 }
 
 fn put(config: &mut Value, steps: &[Step], value: &Value) {
