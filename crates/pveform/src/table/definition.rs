@@ -153,7 +153,11 @@ impl<const N: usize> From<[Field; N]> for Table {
 
 fn attribute(field: &Field, flavour: Flavour) -> Attribute {
     // The strict rules let a plan fill in a default only where the attribute is computed.
-    let defaulted = flavour == Flavour::Framework && !field.default.is_null();
+    // Where it is not, OpenTofu generates null for an imported `false`, which would then plan a default of `true`.
+    let defaulted = match flavour {
+        Flavour::Framework => !field.default.is_null(),
+        Flavour::Sdk => !field.default.is_zero(),
+    };
     let required = field.presence == Presence::Required;
     Attribute {
         ty: type_of(&field.shape, flavour),
