@@ -5,7 +5,8 @@
 use pve::Size;
 use pve_guest::{Drive, Observed};
 
-use super::inner;
+use super::{inner, silence};
+use crate::guest::binding::{self, Silence};
 use crate::prelude::*;
 
 /// What a block's `volume` asks for.
@@ -136,11 +137,15 @@ pub fn adjust(definition: &Definition, plan: &mut Plan) -> Result<()> {
     for (block, partner) in config.iter().zip(partners(config, prior)?) {
         let was = partner.map_or(&Value::Null, |index| &prior[index]);
         let is_new = was.is_null() && matches!(Source::of(block), Source::Storage(_));
-        if is_new && size(block).is_none() && !block.has_unknown() && !is_clone {
+        if is_new && size(block).is_none() && !block.has_unknown() && silence == Silence::Default {
             let summary = format!("The new mount point {} has no size", block["path"]);
             return Err(Diagnostic::error(summary, "Set size, as in \"10G\".").at("mount_point"));
         }
-        planned.push(plan_block(&one, block, was, !prior.is_empty()));
+        let mut mount = plan_block(&one, block, was, !prior.is_empty());
+        if silence == Silence::Untouched {
+            binding::leave_untouched(&one.table, block, was, &mut mount);
+        }
+        planned.push(mount);
     }
     if planned.len() == prior.len() && prior.iter().all(|was| planned.contains(was)) {
         plan.planned.set("mount_point", &plan.prior["mount_point"]);

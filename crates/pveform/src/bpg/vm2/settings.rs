@@ -38,7 +38,12 @@ pub fn lift(table: &Table, guest: &Observed, shape: &Value, everything: bool) ->
         let found = match field.shape.table() {
             _ if prior.is_null() && !everything => continue,
             Some(inner) => Some(lift(inner, guest, prior, everything))
-                .filter(|found| prior.is_set() || !found.is_zero())
+                .filter(|found| {
+                    prior.is_set()
+                        || found
+                            .entries()
+                            .any(|(_, value)| *value != Value::List(Vec::new()))
+                })
                 .into(),
             None => read(field, guest, field.api_key(), field.api.part, prior),
         };
