@@ -132,7 +132,7 @@ pub fn adjust(definition: &Definition, plan: &mut Plan) -> Result<()> {
         table: inner(&definition.table, "mount_point").clone(),
         ..definition.clone()
     };
-    let is_clone = !super::origin::copied_from(&plan.planned).is_zero();
+    let silence = silence(&plan.planned);
     let mut planned = Vec::new();
     for (block, partner) in config.iter().zip(partners(config, prior)?) {
         let was = partner.map_or(&Value::Null, |index| &prior[index]);
