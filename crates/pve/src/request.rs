@@ -53,14 +53,22 @@ impl Path {
     }
 
     pub(crate) fn encode(&self) -> Result<String> {
-        // Each of these would address the parent, where a DELETE means something else.
-        if let Some(name) = self
-            .0
-            .iter()
-            .find(|name| matches!(name.trim_matches('/'), "" | "." | ".."))
-        {
+        // Proxmox decodes a path before it splits it, so a slash always starts a new segment.
+        // Only a volume's id and an IP set's entry take up all the rest.
+        let open_ended = match &self.0[..] {
+            [.., storage, _, content, _] if storage == "storage" && content == "content" => true,
+            [.., ipset, _, _] => ipset == "ipset",
+            _ => false,
+        };
+        let escapes = |(index, name): &(usize, &String)| {
+            // Each of these would address the parent, where a DELETE means something else.
+            name.split('/')
+                .any(|piece| matches!(piece, "" | "." | ".."))
+                || name.contains('/') && !(open_ended && index + 1 == self.0.len())
+        };
+        if let Some((_, name)) = self.0.iter().enumerate().find(escapes) {
             return Err(Error::invalid(format!(
-                "{name:?} cannot be used as a name (in {self})."
+                "{name:?} cannot be used as a name (in {self}), as Proxmox would read it as another path."
             )));
         }
         let encode = |segment: &String| format!("/{}", utf8_percent_encode(segment, ESCAPED));

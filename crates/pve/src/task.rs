@@ -76,11 +76,7 @@ impl Client {
             let Some(task) = self.start(method.clone(), &path, params.clone()).await? else {
                 return Ok(Finished::default());
             };
-            match awaiting
-                .finish(&task)
-                .await
-                .map_err(|error| error.without(params.secrets()))
-            {
+            match awaiting.finish(&task).await {
                 Err(error) if error.is(Kind::LockTimeout) => {
                     self.pause_for_lock(&mut wait, error).await?
                 }
@@ -134,12 +130,13 @@ impl Client {
         let mut log = steady.log_end(task).await.unwrap_or_default();
         if exit_status.starts_with("WARNINGS") {
             let warnings = log.iter().filter_map(|line| line.strip_prefix("WARN: "));
-            return Ok(Finished {
-                warnings: warnings.map(Into::into).collect(),
-            });
+            let mut warnings: Vec<String> = warnings.map(Into::into).collect();
+            warnings.iter_mut().for_each(|text| self.hide_secrets(text));
+            return Ok(Finished { warnings });
         }
         log.drain(..log.len().saturating_sub(LOG_LINES_SHOWN));
-        Err(Error::from_task(&exit_status, log).during(format!("The task {name}")))
+        let error = Error::from_task(&exit_status, log).edited(|text| self.hide_secrets(text));
+        Err(error.during(format!("The task {name}")))
     }
 
     /// Asks Proxmox to end a task. Await it to learn how it ended.

@@ -17,7 +17,8 @@ use crate::login::{Session, secret_header};
 use crate::task::Tasks;
 use crate::transport::{Network, Transport};
 use crate::{
-    CancellationToken, Config, Error, Kind, Lenient, Params, Path, Result, Shared, Waiter, lock,
+    CancellationToken, Config, Error, Kind, Lenient, Params, Path, Result, Secret, Shared, Waiter,
+    lock,
 };
 
 /// A cheap handle. Clones share the login, connections, limits and lists, and each has its own
@@ -36,6 +37,8 @@ pub(crate) struct Inner {
     pub tasks: Tasks,
     pub shells: Shared<String, crate::ssh::Connection>,
     pub warnings: Mutex<Vec<String>>,
+    /// Every secret that has been a parameter. A task may repeat one long after its request.
+    sent_secrets: Mutex<Vec<Secret>>,
     transport: Arc<dyn Transport>,
     headers: HeaderMap,
     /// The index of the endpoint in use.
@@ -79,6 +82,7 @@ impl Client {
             tasks: Tasks::default(),
             shells: Shared::default(),
             warnings: Mutex::default(),
+            sent_secrets: Mutex::default(),
             endpoint: AtomicUsize::new(0),
             clock: Mutex::new((jiff::Timestamp::now().as_second(), Instant::now())),
             lists: Shared::default(),

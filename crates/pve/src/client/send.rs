@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::transport::Body;
 use crate::upload::Form;
-use crate::{Client, Contended, Endpoint, Error, Kind, Params, Path, Result, Wait, lock};
+use crate::{Client, Contended, Endpoint, Error, Kind, Params, Path, Result, Secret, Wait, lock};
 
 /// How long a reply may take. Proxmox's own hops each give up after 30 s.
 pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(90);
@@ -68,6 +68,7 @@ impl Client {
     }
 
     pub(crate) async fn send(&self, call: &Call, credentials: &HeaderMap) -> Result<Value> {
+        lock(&self.inner.sent_secrets).extend(call.params.secrets().map(Secret::new));
         let mut wait = self.waiter.start(call.name());
         let mut pauses = RETRY_PAUSES_MS.into_iter().map(Duration::from_millis);
         loop {
@@ -251,15 +252,27 @@ impl Client {
         }
     }
 
+    /// Removes the secrets that the server repeats in `text`.
+    pub(crate) fn hide_secrets(&self, text: &mut String) {
+        let (config, sent) = (&self.inner.config, lock(&self.inner.sent_secrets));
+        let headers = config.headers.iter().map(|(_, value)| value);
+        let secrets = sent
+            .iter()
+            .chain(headers)
+            .map(Secret::expose)
+            .chain(config.login.secrets());
+        // Line by line, since a key may be quoted in part.
+        for line in secrets.flat_map(str::lines).map(str::trim) {
+            // Blanking a shorter one would garble the message, and so give the secret away.
+            if line.len() >= 4 {
+                *text = text.replace(line, "(hidden)");
+            }
+        }
+    }
+
     fn explain(&self, error: Error, call: &Call) -> Error {
         let config = &self.inner.config;
-        let headers = config.headers.iter().map(|(_, value)| value.expose());
-        let error = error.without(
-            call.params
-                .secrets()
-                .chain(config.login.secrets())
-                .chain(headers),
-        );
+        let error = error.edited(|text| self.hide_secrets(text));
         match error.kind() {
             Kind::Unauthenticated => error.advise(config.login.advice()),
             _ => error,

@@ -139,21 +139,20 @@ impl Error {
         matches!(self.kind(), Kind::Unreachable | Kind::OutcomeUnknown) && !self.is_from_task()
     }
 
-    /// Removes secrets that the server repeated back to us.
-    pub(crate) fn without<'a>(mut self, secrets: impl Iterator<Item = &'a str>) -> Self {
-        // Blanking a shorter one would garble the message, and so give the secret away.
-        for secret in secrets.map(str::trim).filter(|secret| secret.len() >= 4) {
-            let Details {
-                message,
-                parameters,
-                task_log,
-                ..
-            } = &mut *self.0;
-            let log = task_log.iter_mut().flatten();
-            for text in parameters.values_mut().chain(log).chain([message]) {
-                *text = text.replace(secret, "(hidden)");
-            }
-        }
+    /// Passes all that the server wrote through `edit`.
+    pub(crate) fn edited(mut self, edit: impl Fn(&mut String)) -> Self {
+        let Details {
+            message,
+            parameters,
+            task_log,
+            ..
+        } = &mut *self.0;
+        let log = task_log.iter_mut().flatten();
+        parameters
+            .values_mut()
+            .chain(log)
+            .chain([message])
+            .for_each(edit);
         self
     }
 

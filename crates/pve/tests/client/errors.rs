@@ -208,7 +208,7 @@ async fn what_is_not_the_api_never_reads_as_missing() {
 #[tokio::test(start_paused = true)]
 async fn a_name_cannot_address_its_parent() {
     let sim = sim();
-    for name in ["", ".", "..", "/"] {
+    for name in ["", ".", "..", "/", "a/b"] {
         assert_eq!(
             client(&sim)
                 .delete(path!("/pools/{}", name), Params::new())
