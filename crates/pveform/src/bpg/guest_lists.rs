@@ -83,7 +83,7 @@ impl Handler for One {
                 .deprecated("Use the proxmox_vm data source, which also has the VM's hardware.")
                 .example("data \"proxmox_virtual_environment_vm\" \"web\" {\n  node_name = \"pve\"\n  vm_id     = 100\n}"),
             Kind::Container => Definition::sdk("The name, tags and state of one container.", guest_fields())
-                .example("data \"proxmox_virtual_environment_container\" \"web\" {\n  node_name = \"pve\"\n  vm_id     = 100\n}"),
+                .example("data \"proxmox_virtual_environment_container\" \"web\" {\n  node_name = \"pve\"\n  vm_id     = 200\n}"),
         }
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use pve::{Client, Kind, Method, Params, Path, Upid};
+use pve::{Client, Kind, Method, Params, Path, Secret, Upid};
 use tf_plugin::{Change, Diagnostic, Result, Value};
 
 use super::{Generic, IMPORTED, Updates};
@@ -265,10 +265,17 @@ impl Request<'_> {
     }
 
     fn add(&mut self, values: Encoded) {
+        let fields = self.generic.definition.table.api_fields(&Value::Null);
         for (key, values) in values {
-            values
-                .into_iter()
-                .for_each(|value| self.params.push(&key, value));
+            let is_secret = fields
+                .iter()
+                .any(|(field, _)| field.sensitive && field.api_key() == key);
+            for value in values {
+                match is_secret {
+                    true => self.params.push(&key, Secret::new(value)),
+                    false => self.params.push(&key, value),
+                }
+            }
         }
     }
 

@@ -128,7 +128,7 @@ fn lower_scalar(field: &Field, value: &Value, spec: &mut Spec) -> Result<()> {
                 .entry(key.to_owned())
                 .or_insert(Want::Set(Setting::Properties(Properties::new())));
             if let (Want::Set(Setting::Properties(properties)), false) = (setting, kept) {
-                properties.insert(part.to_owned(), text(field, value)?);
+                properties.insert(part.to_owned(), property(field, value)?);
             }
         }
     }
@@ -149,8 +149,14 @@ pub fn properties(table: &Table, object: &Value) -> Result<Properties> {
         .into_iter()
         .filter(|(field, value)| !field.api.unsent && !is_kept(field, value));
     named
-        .map(|(field, value)| Ok((field.api_key().to_owned(), text(field, value)?)))
+        .map(|(field, value)| Ok((field.api_key().to_owned(), property(field, value)?)))
         .collect()
+}
+
+fn property(field: &Field, value: &Value) -> Result<Option<String>> {
+    let text = text(field, value)?;
+    field.check_as_property(text.as_deref().unwrap_or_default())?;
+    Ok(text)
 }
 
 fn text(field: &Field, value: &Value) -> Result<Option<String>> {

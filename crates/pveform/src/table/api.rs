@@ -249,7 +249,9 @@ impl Field {
         }
         let join = |separator: &str| {
             let mut items = scalars(value);
-            if let Some(item) = items.iter().find(|item| item.contains(separator)) {
+            let split =
+                |item: &String| Some((item.clone(), item.chars().find(|c| self.separates(*c))?));
+            if let Some((item, separator)) = items.iter().find_map(split) {
                 let detail =
                     format!("{item:?} holds {separator:?}, at which Proxmox would split it.");
                 return Err(Diagnostic::error(
@@ -346,11 +348,27 @@ impl Field {
         }
     }
 
-    fn split(&self, raw: &Value) -> Vec<Value> {
-        let separates = |c: char| match self.api.codec {
+    /// Whether Proxmox splits this list's text at `c`.
+    fn separates(&self, c: char) -> bool {
+        match self.api.codec {
             Codec::Joined(separator) => separator.contains(c),
             _ => matches!(c, ',' | ';') || c.is_whitespace(),
-        };
+        }
+    }
+
+    /// Whether this list travels as one text, from which the spaces around an element do not come back.
+    pub(super) fn is_joined(&self) -> bool {
+        matches!(self.shape, Shape::List(_) | Shape::Set(_))
+            && matches!(self.api.codec, Codec::Plain | Codec::Joined(_))
+            && !self.api.unsent
+    }
+
+    /// Refuses, under this field's name, what cannot be one property of a property string.
+    pub fn check_as_property(&self, text: &str) -> Result<()> {
+        Ok(PropertyString::default().set(&self.name, text)?)
+    }
+
+    fn split(&self, raw: &Value) -> Vec<Value> {
         match raw {
             Value::List(items) => items.clone(),
             _ if self.shape.table().is_some() || matches!(self.api.codec, Codec::Array) => {
@@ -358,7 +376,7 @@ impl Field {
             }
             _ => raw
                 .to_string()
-                .split(separates)
+                .split(|c| self.separates(c))
                 .map(str::trim)
                 .filter(|item| !item.is_empty())
                 .map(Value::from)
@@ -388,6 +406,7 @@ impl Table {
             .filter(|field| !field.api.unsent && field.presence != Presence::Computed)
         {
             let values = field.encode(&object[&*field.name], &Value::Null, ";")?;
+            field.check_as_property(&values.concat())?;
             string.set(field.api_key(), values.join(";"))?;
         }
         Ok(string.to_string().into())

@@ -109,6 +109,7 @@ impl Field {
     }
 
     pub(super) fn spelling(&self, text: &str) -> String {
+        let text = if self.is_joined() { text.trim() } else { text };
         let text = self
             .normalize
             .map_or_else(|| text.to_owned(), |normalize| normalize(text));

@@ -60,6 +60,11 @@ impl Field {
         })
     }
 
+    /// For text that its resource puts into a property string by hand.
+    pub fn without_commas(self) -> Self {
+        self.pattern(r"[^,\p{Cc}]*", "free of commas and line breaks")
+    }
+
     /// Like [`Self::pattern`], for the keys of a map.
     pub fn keys(self, regex: &'static str, expected: &'static str) -> Self {
         self.rule(Rule::Keys(Box::new(Rule::Pattern {

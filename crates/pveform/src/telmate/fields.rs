@@ -32,7 +32,10 @@ pub fn optional_number(name: &'static str) -> Field {
 }
 
 pub fn storage() -> Field {
-    string("storage").unsent().normalize(trimmed)
+    string("storage")
+        .unsent()
+        .normalize(trimmed)
+        .without_commas()
 }
 
 pub fn size() -> Field {
@@ -64,20 +67,23 @@ pub fn shown_size(drive: &Drive) -> Value {
     drive.size.map(|size| size.to_string()).into()
 }
 
+/// A list of names as Proxmox stores it, whatever separated them.
+fn spaced(list: &str) -> String {
+    list.replace([',', ';'], " ")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
 pub fn name_servers() -> Field {
     string("nameserver")
-        .normalize(|list| {
-            list.split([' ', ',', ';'])
-                .filter(|server| !server.is_empty())
-                .collect::<Vec<_>>()
-                .join(" ")
-        })
+        .normalize(spaced)
         .doc("Name servers, separated by spaces. By default the node's.")
 }
 
 pub fn search_domain() -> Field {
     string("searchdomain")
-        .normalize(trimmed)
+        .normalize(spaced)
         .doc("Search domain. By default the node's.")
 }
 

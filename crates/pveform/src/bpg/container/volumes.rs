@@ -33,7 +33,7 @@ pub fn fields() -> Vec<Field> {
         ]
     };
     let root = [
-        string("datastore_id").unsent().default(ROOT_STORAGE).normalize(trimmed)
+        string("datastore_id").unsent().default(ROOT_STORAGE).normalize(trimmed).without_commas()
             .doc("Storage for the volume. Changing it moves the volume, with the container stopped."),
         int("size").unsent().default(ROOT_GIB).range(0..).doc("Size in GiB, which can only grow."),
         flag("replicate").default(false)

@@ -13,7 +13,14 @@ pub struct Group;
 
 impl Handler for Group {
     fn definition(&self) -> Definition {
-        let name = string("name").api("group").required().normalize(lower_case);
+        let name = string("name")
+            .api("group")
+            .required()
+            .normalize(lower_case)
+            .pattern(
+                r"[a-z][a-z0-9_-]+",
+                "a letter, followed by letters, digits, - or _",
+            );
         let fields = [
             name.doc("Name of the group. Rules that use it follow a rename."),
             comment(),

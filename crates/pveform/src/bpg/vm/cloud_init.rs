@@ -22,6 +22,7 @@ pub fn field() -> Field {
     let fields = [
         string("datastore_id")
             .local()
+            .without_commas()
             .default("local-lvm")
             .normalize(trimmed)
             .doc("Storage for the cloud-init drive. Data given as text goes here if it takes ISOs, and otherwise to `local` or another storage that does."),
@@ -139,7 +140,7 @@ fn ip_config() -> Field {
 
 fn user_account() -> Field {
     let fields = [
-        string("username").api("ciuser").doc("Name of the account, in place of the image's default."),
+        string("username").api("ciuser").normalize(trimmed).doc("Name of the account, in place of the image's default."),
         list(string("keys")).api("sshkeys").same_if(|prior, new| key_lines(prior) == key_lines(new)).convert(encode_keys, decode_keys).doc("Public SSH keys that may log in."),
         string("password")
             .local()

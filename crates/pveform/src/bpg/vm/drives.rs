@@ -103,7 +103,7 @@ fn disk() -> Field {
         file_format().doc("Format on file storage. Changing it converts the disk."),
         volume_id("import_from").local().default("").doc("Image that fills a new disk, from `import` or `images` content. Changing it later does nothing."),
         volume_id("file_id").local().default("").doc("Like `import_from`, but also takes `iso` content, with SSH or a root login. Changing it replaces the VM."),
-        string("path_in_datastore").local().optional_computed().normalize(trimmed).doc("Name of the volume. Written out, it attaches that volume, or with an empty `datastore_id` that device."),
+        string("path_in_datastore").without_commas().local().optional_computed().normalize(trimmed).doc("Name of the volume. Written out, it attaches that volume, or with an empty `datastore_id` that device."),
         string("aio").default("io_uring").one_of(["io_uring", "native", "threads"]).doc("How QEMU submits I/O."),
         string("cache").default("none").one_of(["directsync", "none", "unsafe", "writeback", "writethrough"]).doc("How the host's page cache is used."),
         string("discard").default("ignore").one_of(["ignore", "on"]).doc("`on` gives space that the guest trims back to the storage."),
@@ -124,6 +124,7 @@ pub fn datastore() -> Field {
         .api(STORAGE)
         .default("local-lvm")
         .normalize(trimmed)
+        .without_commas()
 }
 
 /// The property under which a block's storage passes through the table.

@@ -97,6 +97,7 @@ fn settings() -> Vec<Field> {
         flag("acpi").default(true).doc("Give the VM ACPI, without which it cannot be asked to shut down."),
         string("bios").default("seabios").one_of(["ovmf", "seabios"]).doc("Firmware. `ovmf` is UEFI, and wants an `efi_disk`."),
         list(string("boot_order").normalize(|device| device.trim().to_lowercase()))
+            .without_commas()
             .optional_computed()
             .api("boot")
             .part("order")

@@ -374,6 +374,7 @@ fn disk() -> Field {
             .normalize(trimmed)
             .doc("An existing volume or ISO to put in the slot."),
         string("datastore_id")
+            .without_commas()
             .unsent()
             .normalize(trimmed)
             .doc("Storage for the disk. Changing it moves the disk."),

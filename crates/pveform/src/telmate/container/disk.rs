@@ -36,14 +36,16 @@ impl Handler for LxcDisk {
         // Telmate has this one as a string.
         let mut noexec = mounts::option("noexec", "noexec");
         noexec.shape = Shape::String;
-        let noexec = noexec.normalize(|on| {
-            if matches!(on.trim(), "true" | "1") {
-                "true"
-            } else {
-                ""
-            }
-            .to_owned()
-        });
+        let noexec = noexec
+            .normalize(|on| {
+                match on.trim().to_lowercase().as_str() {
+                    "true" | "1" => "true",
+                    "false" | "0" | "" => "",
+                    _ => on,
+                }
+                .to_owned()
+            })
+            .pattern("(true)?", "true or false");
         let options: Table = ["noatime", "nodev", "nosuid"]
             .into_iter()
             .map(|name| mounts::option(name, name))

@@ -133,8 +133,13 @@ impl Example {
                 .any(|word| word == id)
         };
         if names("100") {
-            let vm = json!({"vmid": 100, "name": "web", "tags": "web", "agent": "1", "scsi0": "local-lvm:1", "net0": "virtio,bridge=vmbr0"});
+            let vm = json!({"vmid": 100, "name": "web", "tags": "web", "agent": "1",  "net0": "virtio,bridge=vmbr0"});
             sim.call("POST", "/nodes/pve/qemu", vm).await.unwrap();
+        }
+        if text.contains("\"vm:100\"") {
+            sim.call("POST", "/cluster/ha/resources", json!({"sid": "vm:100"}))
+                .await
+                .unwrap();
         }
         if names("200") {
             let container = json!({"vmid": 200, "ostemplate": "local:vztmpl/tiny.tar.gz", "rootfs": "local-lvm:1", "tags": "web"});

@@ -28,10 +28,20 @@ impl Leaf {
         leaves(table, &[])
     }
 
-    /// The strings, and the collections of them, that a user writes.
-    pub fn text_inputs(table: &'static Table) -> Vec<Self> {
+    /// Those that a user writes. Numbered slots share their code, so the first stands for all.
+    pub fn inputs(table: &'static Table) -> Vec<Self> {
         let mut all = Self::all(table);
-        all.retain(|leaf| matches!(leaf.field.shape.leaf(), Shape::String) && !leaf.is_output());
+        let mut seen = std::collections::BTreeSet::new();
+        let unnumbered = |path: &str| {
+            path.split('.')
+                .map(|name| {
+                    name.strip_prefix("ipv")
+                        .map_or(name.trim_end_matches(char::is_numeric), |_| name)
+                })
+                .collect::<Vec<_>>()
+                .join(".")
+        };
+        all.retain(|leaf| !leaf.is_output() && seen.insert(unnumbered(&leaf.path)));
         all
     }
 
@@ -42,14 +52,14 @@ impl Leaf {
             .any(|field| field.sensitive)
     }
 
-    /// `base` with this string set to `text`, without what conflicts with it, and with what its blocks require.
+    /// `base` with this field set to `scalar`, without what conflicts with it, and with what its blocks require.
     /// A write-only one gets `version`.
-    pub fn set_in(&self, base: &Json, text: &str, version: u32) -> Json {
+    pub fn set_in(&self, base: &Json, scalar: &Json, version: u32) -> Json {
         let name = &*self.field.name;
         let value = match self.field.shape {
-            Shape::String => json!(text),
-            Shape::Map(_) => json!({"sample": text}),
-            _ => json!([text]),
+            Shape::List(_) | Shape::Set(_) => json!([scalar]),
+            Shape::Map(_) => json!({"sample": scalar}),
+            _ => scalar.clone(),
         };
         let mut setting = json!({name: value});
         let siblings = self.trail.last().and_then(|block| block.shape.table());
@@ -67,7 +77,9 @@ impl Leaf {
                 _ => &mut object[&*block.name][0],
             };
             let fields = block.shape.table().unwrap().fields().iter();
-            for field in fields.filter(|field| field.presence == Presence::Required) {
+            let is_needed =
+                |field: &&Field| field.presence == Presence::Required || field.name == "storage";
+            for field in fields.filter(is_needed) {
                 let known = REQUIRED.iter().find(|(name, _)| *name == field.name);
                 let sample = known.map(|(_, sample)| json!(sample)).filter(|sample| {
                     matches!(field.shape, Shape::String)
