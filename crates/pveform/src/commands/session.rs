@@ -1,5 +1,7 @@
 //! What the commands that talk to a cluster share.
 
+use std::io::{self, IsTerminal, Write};
+
 use anyhow::{Result, anyhow};
 use tf_plugin::{Call, Diagnostic, Value};
 
@@ -25,4 +27,11 @@ pub fn error(diagnostic: Diagnostic) -> anyhow::Error {
 /// "1 guest", "2 guests".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Overwrites the terminal's last line. An empty `line` clears it.
+pub fn show_progress(line: &str) {
+    if io::stderr().is_terminal() {
+        _ = write!(io::stderr(), "\r{line:60}\r");
+    }
 }

@@ -392,3 +392,23 @@ async fn a_move_keeps_the_kind_of_guest_and_the_guard_on_its_uuid() {
     let refusal = driver.destroy(new).await.unwrap_err();
     refusal.assert_says("is not the VM that this resource made");
 }
+
+#[tokio::test]
+async fn a_move_that_is_not_refreshed_is_refused_and_replaces_nothing() {
+    let cli = Cli::new(sim!()).await;
+    make_container(&cli.sim, 100, "db").await;
+    cli.write(
+        "main.tf",
+        "resource \"proxmox_lxc\" \"db\" {\ntarget_node = \"pve\"\n}",
+    );
+    cli.import("proxmox_lxc.db", "pve/lxc/100").await.success();
+    let printed = cli.pveform(&["import"], &[]).await.success().stdout;
+    let moved = printed.replace("import {", "moved {");
+    cli.write(
+        "main.tf",
+        &moved.replace("id = \"pve/100\"", "from = proxmox_lxc.db"),
+    );
+    let output = cli.run(&["apply", "-auto-approve", "-refresh=false"]).await;
+    output.assert_says("Container 100 has not been read since it was moved");
+    assert_eq!(take_writes(&cli.sim), [""; 0]);
+}

@@ -14,7 +14,7 @@ use pve::VmId;
 use tf_plugin::{Call, Value};
 
 use self::report::{Finding, Report};
-use super::session;
+use super::session::{self, show_progress};
 use crate::plugin::Pveform;
 use crate::provider::Settings;
 
@@ -48,14 +48,17 @@ pub async fn run(args: Args) -> Result<()> {
     let _copy = spare_known_hosts(&mut settings)?;
     let (provider, client) = Pveform::with_settings(settings)?;
 
+    show_progress("Connecting...");
     let Some(version) = connection::check(&client, &report).await else {
         return report.conclude();
     };
     if let Some(id) = args.vm {
+        show_progress("Asking the guest...");
         report.add_all(addresses::explain(&client, id).await);
         return report.conclude();
     }
     report.add_all(privileges::check(&client, version).await);
+    show_progress("Checking the nodes...");
     let places = nodes::check(&client, &report).await;
     if args.trial {
         trial::run(&provider, &args.trial_options, &places, &report).await?;

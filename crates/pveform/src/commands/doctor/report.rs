@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 
 use crate::commands::install::{VERSION, platform};
-use crate::commands::session::count;
+use crate::commands::session::{count, show_progress};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
@@ -96,5 +96,6 @@ impl Report {
 fn print(line: &str) {
     // A guest chooses the names of its interfaces, and must not get to steer the terminal.
     let line = line.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+    show_progress("");
     _ = writeln!(io::stdout(), "{line}");
 }

@@ -10,6 +10,7 @@ use tf_plugin::{Call, CancellationToken, Change, Diagnostic, Instance, Plan, Pro
 
 use super::nodes::DiskStorage;
 use super::report::{Finding, Report};
+use crate::commands::session::show_progress;
 use crate::plugin::Pveform;
 
 const VM: &str = "proxmox_virtual_environment_vm";
@@ -112,7 +113,7 @@ fn catch_interrupts(interrupt: CancellationToken) -> Result<()> {
         tokio::spawn(async move {
             while signal.recv().await.is_some() {
                 interrupt.cancel();
-                eprintln!("Interrupted. Waiting to remove what the trial made.");
+                show_progress("Interrupted. Waiting to remove what the trial made...");
             }
         });
     }
@@ -163,6 +164,7 @@ impl Trial<'_> {
     }
 
     async fn step(&self, name: &str, vm: &mut Instance, config: &Value) -> Option<()> {
+        show_progress(&format!("{name}..."));
         let (started, earlier_id) = (Instant::now(), vm.state["id"].clone());
         let outcome = self.call.run(self.converge(vm, config)).await;
         for diagnostic in self.call.take_diagnostics() {

@@ -7,13 +7,13 @@ mod hcl;
 mod names;
 
 use std::collections::BTreeSet;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 
 use anyhow::{Result, ensure};
 use pve::VmId;
 use tf_plugin::{Call, Found, Kind, Provider, Query, Value};
 
-use super::session::{self, count};
+use super::session::{self, count, show_progress};
 use crate::plugin::{Pveform, Registration, registration};
 
 #[derive(clap::Args)]
@@ -105,11 +105,4 @@ async fn find(
     }
     guests.sort_by_key(|(_, found)| found.state["vm_id"].as_i64());
     Ok(guests)
-}
-
-/// Overwrites the terminal's last line.
-fn show_progress(line: &str) {
-    if io::stderr().is_terminal() {
-        eprint!("\r{line:60}\r");
-    }
 }
