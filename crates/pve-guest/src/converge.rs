@@ -86,6 +86,9 @@ impl Guests {
             .into_iter()
             .find(|step| !done.contains(step))
         {
+            if !guest.running {
+                spec.note_stop();
+            }
             let place = guest.place.clone();
             let failed = |cause| Problem::failed(format!("{place} could not {step}"), &cause);
             if self.await_unlock(guest).await.map_err(failed)? {

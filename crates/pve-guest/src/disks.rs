@@ -5,6 +5,7 @@
 
 use pve::{Error, Kind, Lenient, Method, Params, Size, VmId, VolumeId};
 
+use crate::guests::ATTEMPTS;
 use crate::seed::{content_path, is_shared};
 use crate::{Content, Disposal, Drive, Guests, Observed, Origin, Problem, Spec, Step, Want, boxed};
 
@@ -135,12 +136,18 @@ impl Guests {
             .with("size", size.bytes() >> 10);
         let storage = Some(disk.volume.storage.as_str());
         let _turn = self.storage_turn(&disk.node, storage).await?;
-        match self.client.post(disk.storage_path(), params).await {
-            Err(error) if error.is(Kind::OutcomeUnknown) => {
-                let found = self.disk_size(disk).await.ok().flatten();
-                found.map(drop).ok_or(error)
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            match self.client.post(disk.storage_path(), params.clone()).await {
+                // The name was free, so it is an earlier attempt that has taken it.
+                Err(error) if attempt > 1 && error.is(Kind::AlreadyExists) => return Ok(()),
+                Err(error) if error.is(Kind::OutcomeUnknown) && attempt < ATTEMPTS => {}
+                Err(error) if attempt > 1 => {
+                    return Err(Error::new(Kind::OutcomeUnknown, error.message()));
+                }
+                outcome => return outcome.map(drop),
             }
-            outcome => outcome.map(drop),
         }
     }
 

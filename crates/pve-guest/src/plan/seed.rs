@@ -28,15 +28,12 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
     }
     let outset = seed.outset.clone().unwrap_or_else(|| outset(guest, &slot));
 
-    let mut future = guest.clone();
+    let mut future = guest.as_seeded(spec);
     for (key, value) in work.edit.iter() {
         match value {
             Some(value) => future.config.insert(key.to_owned(), value.to_owned()),
             None => future.config.remove(key),
         };
-    }
-    if spec.template {
-        future.config.insert("template".to_owned(), "1".to_owned());
     }
     let storage = seed.storage.as_deref().unwrap_or("local");
     let volume = format!("{storage}:{}", seed.file_name(&future));
@@ -63,7 +60,7 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
         Some(name) => future.config.insert("name".to_owned(), name.clone()),
         None => future.config.remove("name"),
     };
-    work.reseeds = outset.digest != Some(seed.digest(&future));
+    work.reseeds = !outset.stopped && outset.digest != Some(seed.digest(&future));
     work.offline
         .extend(guest.cloud_init_drive().map(|drive| drive.slot));
 
@@ -90,5 +87,6 @@ pub(crate) fn outset(guest: &Observed, slot: &str) -> Outset {
             .any(|device| device == slot),
         shared: false,
         lost: false,
+        stopped: false,
     }
 }

@@ -45,8 +45,8 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
 
 /// Refuses what would make a lasting disk the guest's own.
 fn check_lasting_disks(spec: &Spec, guest: &Observed, work: &Work) -> Result<(), Problem> {
-    // A guest that is yet to be made has no id.
-    if guest.get("digest").is_some() {
+    // A guest that is yet to be made has neither its id nor a uuid.
+    if guest.uuid().is_some() {
         let mut named = spec.lasting_disks();
         named.try_for_each(|volume| disks::check_owner(volume, guest.place.id))?;
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use sha_crypt::{PasswordHasher, ShaCrypt};
 
 use super::Seed;
-use crate::{Drive, Observed, keys};
+use crate::{Drive, Observed, Spec, Want, keys};
 
 const PREFIX: &str = "iso/pveform-seed-";
 
@@ -44,6 +44,8 @@ pub struct Outset {
     pub(crate) shared: bool,
     /// The attached seed's file is gone.
     pub(crate) lost: bool,
+    /// The guest has been seen stopped since, so it reads whichever seed it ends up with.
+    pub(crate) stopped: bool,
 }
 
 /// The node's name servers and search domain, for a VM that names none.
@@ -265,7 +267,29 @@ impl Drive {
     }
 }
 
+impl Spec {
+    /// Notes that the guest is stopped, so that starting it is not followed by a restart for the seed's sake.
+    pub(crate) fn note_stop(&mut self) {
+        if let Want::Set(OwnSeed {
+            outset: Some(outset),
+            ..
+        }) = &mut self.seed
+        {
+            outset.stopped = true;
+        }
+    }
+}
+
 impl Observed {
+    /// The guest as it will be once `spec` has made a template of it, if it does.
+    pub(crate) fn as_seeded(&self, spec: &Spec) -> Self {
+        let mut guest = self.clone();
+        if spec.template {
+            guest.config.insert("template".to_owned(), "1".to_owned());
+        }
+        guest
+    }
+
     pub fn seed_drive(&self) -> Option<Drive> {
         self.drives().find(|drive| drive.seed_owner().is_some())
     }

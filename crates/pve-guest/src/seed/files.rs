@@ -21,7 +21,7 @@ impl Guests {
         let Want::Set(seed) = &mut spec.seed else {
             return Ok(());
         };
-        let summary = format!("Found no storage for the cloud-init data on {node}");
+        let summary = format!("Could not find a storage for the cloud-init data on {node}");
         let storages = self.storages_of(node).await;
         let storages = storages.map_err(|cause| Problem::failed(&summary, &cause))?;
         let usable = |row: &&Value| takes_isos(row) && row["active"].flag() != Some(false);
@@ -99,6 +99,7 @@ impl Guests {
         let (Want::Set(seed), place) = (&spec.seed, &guest.place) else {
             return Ok(());
         };
+        let guest = &guest.as_seeded(spec);
         let resolver = match seed.lacks_name_servers(guest) {
             true => self.resolver_of(guest).await?,
             false => Resolver::default(),
