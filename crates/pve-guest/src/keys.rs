@@ -29,9 +29,12 @@ pub fn family(key: &str) -> &str {
     key.trim_end_matches(|letter: char| letter.is_ascii_digit())
 }
 
-/// A key's slot number: 10 for `scsi10`.
+/// A key's slot number: 10 for `scsi10`. No family has more than 256 slots.
 pub fn index(key: &str) -> Option<usize> {
-    key.strip_prefix(family(key))?.parse().ok()
+    key.strip_prefix(family(key))?
+        .parse::<u8>()
+        .ok()
+        .map(usize::from)
 }
 
 pub fn is_bus_slot(key: &str) -> bool {

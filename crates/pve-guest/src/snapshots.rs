@@ -20,15 +20,16 @@ impl Guests {
     pub async fn snapshot(&self, guest: &Observed, name: &str) -> pve::Result<Option<Snapshot>> {
         let path = guest.place.path().sub("snapshot");
         let rows = self.client.get_list(path, Params::new()).await?;
-        // The list ends with an entry for the present, which has no time.
-        let row = rows.iter().find(|row| row["name"] == name);
-        Ok(row.and_then(|row| {
-            Some(Snapshot {
-                name: name.to_owned(),
-                description: row["description"].text().unwrap_or_default(),
-                memory: row["vmstate"].flag() == Some(true),
-                taken_at: row["snaptime"].int()?,
-            })
+        pve::require_keys(&rows, &["name"])?;
+        // The list ends with an entry for the present.
+        let row = rows
+            .iter()
+            .find(|row| row["name"] == name && name != "current");
+        Ok(row.map(|row| Snapshot {
+            name: name.to_owned(),
+            description: row["description"].text().unwrap_or_default(),
+            memory: row["vmstate"].flag() == Some(true),
+            taken_at: row["snaptime"].int().unwrap_or_default(),
         }))
     }
 

@@ -2,7 +2,19 @@
 
 use serde_json::Value;
 
-use crate::parse_flag;
+use crate::{Error, Kind, Result, parse_flag};
+
+/// Call this before searching `rows` by `keys`: a row that lacks one could be the one sought, which would then
+/// pass for deleted.
+pub fn require_keys(rows: &[Value], keys: &[&str]) -> Result<()> {
+    let is_lacking = |key: &&&str| rows.iter().any(|row| row[**key].text().is_none());
+    keys.iter().find(is_lacking).map_or(Ok(()), |key| {
+        Err(Error::new(
+            Kind::BadReply,
+            format!("Proxmox listed an entry that has no {key}."),
+        ))
+    })
+}
 
 /// Accessors that take a string for a number and the reverse. Use them as `reply["key"].int()`:
 /// indexing a value that is no object, or lacks the key, gives null.

@@ -27,7 +27,7 @@ pub use config::{Config, Endpoint, Log};
 pub use error::{Error, Kind, Result};
 pub use http::Method;
 pub use ids::{Upid, VmId, VolumeId};
-pub use json::Lenient;
+pub use json::{Lenient, require_keys};
 pub use limits::{Contended, Permit};
 pub use login::Login;
 pub use property::{PropertyString, parse_flag};

@@ -188,6 +188,11 @@ async fn is_member(cx: &Context, membership: &Value) -> Result<bool> {
         Err(error) if error.is(Kind::Missing) => return Ok(false),
         pools => pools?,
     };
+    if pools.iter().any(|pool| !pool["members"].is_array()) {
+        return Err(
+            pve::Error::new(Kind::BadReply, "Proxmox listed a pool without its members.").into(),
+        );
+    }
     let (key, wanted) = if membership["vm_id"].is_set() {
         ("vmid", "vm_id")
     } else {

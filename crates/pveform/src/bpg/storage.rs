@@ -127,7 +127,12 @@ fn zfs_pool() -> Generic {
         flag("thin_provision")
             .api("sparse")
             .doc("Whether volumes take space only as they fill."),
-        string("blocksize").doc("Block size of new volumes, such as `16k`."),
+        string("blocksize")
+            .same_if(|prior, new| {
+                let size = |text: &Value| text.text().parse::<pve::Size>().ok();
+                size(prior).is_some() && size(prior) == size(new)
+            })
+            .doc("Block size of new volumes, such as `16k`."),
         never_shared(),
     ];
     let example = r#"resource "proxmox_storage_zfspool" "tank" {

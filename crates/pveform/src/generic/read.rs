@@ -96,6 +96,10 @@ impl Generic {
             Err(error) if error.is(Kind::Missing) => return Ok(None),
             entries => entries?,
         };
+        pve::require_keys(
+            &entries,
+            &Vec::from_iter(wanted.iter().map(|(key, _)| *key)),
+        )?;
         let is_it = |entry: &&serde_json::Value| {
             wanted
                 .iter()

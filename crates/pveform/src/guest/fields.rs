@@ -136,7 +136,7 @@ pub fn key_lines(keys: &Value) -> Vec<&str> {
     keys.strings()
         .chain(keys.as_str())
         .flat_map(str::lines)
-        .map(str::trim)
+        .map(|line| line.trim_start_matches('\u{feff}').trim())
         .filter(|line| !line.is_empty())
         .collect()
 }

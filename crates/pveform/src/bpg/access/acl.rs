@@ -198,6 +198,7 @@ impl<'a> Subject<'a> {
     async fn entries(self, client: &Client) -> Result<Vec<Value>> {
         let table = entry_table();
         let list = client.shared_list(LIST, Params::new()).await?;
+        pve::require_keys(&list, &["ugid", "type", "path", "roleid"])?;
         let own = list
             .iter()
             .filter(|entry| entry["ugid"] == self.0 && entry["type"] == self.kind());

@@ -198,10 +198,15 @@ async fn write(
 
 async fn find(cx: &Context, list: &Path, name: &str) -> Result<Option<Value>> {
     let rows = cx.client()?.shared_list(list, Params::new()).await?;
+    let key = cx
+        .definition()
+        .table
+        .field("name")
+        .map_or("name", |field| field.api_key());
+    pve::require_keys(&rows, &[key])?;
     let is_it = |row: &&serde_json::Value| {
-        row["name"]
+        row[key]
             .text()
-            .or(row["group"].text())
             .is_some_and(|own| own.eq_ignore_ascii_case(name))
     };
     Ok(rows.iter().find(is_it).map(Value::from))

@@ -103,14 +103,18 @@ pub fn standard_lookup() -> Lookup {
 }
 
 async fn sources(cx: &Context, state: &Value) -> Result<Value> {
-    Ok(cx
-        .client()?
-        .get(
-            path!("/nodes/{}/apt/repositories", state["node"]),
-            Params::new(),
-        )
-        .await?
-        .into())
+    let path = path!("/nodes/{}/apt/repositories", state["node"]);
+    let sources = cx.client()?.get(path, Params::new()).await?;
+    for (list, key) in [("files", "path"), ("standard-repos", "handle")] {
+        let missing = || {
+            pve::Error::new(
+                pve::Kind::BadReply,
+                format!("Proxmox's list of repositories has no {list}."),
+            )
+        };
+        pve::require_keys(sources[list].as_array().ok_or_else(missing)?, &[key])?;
+    }
+    Ok(sources.into())
 }
 
 /// Every entry, with the `path` of its file and its `index` there.

@@ -68,6 +68,7 @@ async fn members(cx: &Context, state: &Value) -> Result<Vec<Value>> {
             Params::new(),
         )
         .await?;
+    pve::require_keys(&all, &["pool_name"])?;
     let called = |suffix: &str| {
         all.iter()
             .find(|pool| pool["pool_name"] == format!("{}{suffix}", state["name"]))

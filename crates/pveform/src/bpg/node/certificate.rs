@@ -79,6 +79,7 @@ pub(super) async fn installed(cx: &Context, state: &Value) -> Result<Option<Valu
             Params::new(),
         )
         .await?;
+    pve::require_keys(&all, &["filename"])?;
     Ok(all
         .iter()
         .find(|info| info["filename"] == "pveproxy-ssl.pem")

@@ -73,6 +73,7 @@ async fn listed(cx: &Context, state: &Value) -> Result<Option<Value>> {
             Params::new(),
         )
         .await?;
+    pve::require_keys(&pools, &["name"])?;
     Ok(pools
         .iter()
         .map(Value::from)

@@ -133,7 +133,10 @@ impl Example {
                 .any(|word| word == id)
         };
         if names("100") {
-            let vm = json!({"vmid": 100, "name": "web", "tags": "web", "agent": "1",  "net0": "virtio,bridge=vmbr0"});
+            let vm = json!({"vmid": 100, "name": "web", "tags": "web", "agent": "1", "scsi0": "mirrored:1",  "net0": "virtio,bridge=vmbr0"});
+            // Only ZFS can be replicated.
+            let storage = json!({"storage": "mirrored", "type": "zfspool", "pool": "mirrored"});
+            sim.call("POST", "/storage", storage).await.unwrap();
             sim.call("POST", "/nodes/pve/qemu", vm).await.unwrap();
         }
         if text.contains("\"vm:100\"") {
