@@ -1,4 +1,4 @@
-//! Runs the tests, then those that need a CLI again under each further one, then the recordings.
+//! Runs the tests, then those that need a CLI again under each further one and on PVE 8, then the recordings.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -38,6 +38,19 @@ pub async fn run(Args { cli: clis }: Args) -> Result<()> {
             workspace::run(again.args(&end_to_end)),
         ));
     }
+
+    let mut older = cargo_test(&first.program().await?)?;
+    older.args(["--test", "provider", "--", "--exact"]);
+    let of_guests = |test: &&&str| {
+        ["vm::", "container::"]
+            .iter()
+            .any(|area| test.starts_with(area))
+    };
+    older.args(end_to_end.iter().filter(of_guests));
+    outcomes.push((
+        "the tests of guests on PVE 8".into(),
+        workspace::run(older.env("PVEFORM_TEST_PVE", "8")),
+    ));
 
     outcomes.push(("the replay of recordings".into(), replay()));
     let failed: Vec<_> = outcomes
