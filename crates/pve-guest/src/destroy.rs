@@ -6,7 +6,7 @@ use pve::{Lenient, Method, Params, path};
 
 use crate::guests::ATTEMPTS;
 use crate::power::Halt;
-use crate::{Drive, Guests, Kind, Observed, Place, Problem, boxed, lasting_name};
+use crate::{Drive, Guests, Kind, Observed, Place, Problem, boxed, keys, lasting_name};
 
 /// How many configurations are read at once when looking for a volume's other users.
 const PARALLEL_READS: usize = 16;
@@ -54,6 +54,13 @@ impl Guests {
                  delete it. So would detaching it: remove the line {slot} from the guest's file under /etc/pve."
             );
             return Err(Problem::new(&slot, summary, detail));
+        }
+        if let Some(user) = self.user_of_unused(&guest).await {
+            let detail = format!(
+                "{user}, which this guest holds as unused, so Proxmox would delete it. Detach it there first, or make that \
+                 guest its owner."
+            );
+            return Err(Problem::new("", summary, detail));
         }
         self.claim_id(place.id);
         self.await_unlock(&mut guest).await.map_err(failed)?;
@@ -172,6 +179,19 @@ impl Guests {
         Ok(())
     }
 
+    /// Names a guest that has attached one of this one's detached volumes, as far as that can be seen.
+    async fn user_of_unused(&self, guest: &Observed) -> Option<String> {
+        let unused: Vec<String> = guest
+            .owned_volumes()
+            .filter(|drive| !keys::is_volume_slot(&drive.slot))
+            .map(|drive| drive.volume)
+            .collect();
+        if unused.is_empty() {
+            return None;
+        }
+        self.seen_user(guest, &unused).await.ok()?
+    }
+
     /// Whether there are stray volumes with the guest's id, and no other guest refers to any of them.
     async fn may_sweep(&self, guest: &Observed) -> bool {
         let check = async {
@@ -249,6 +269,10 @@ impl Guests {
                     .to_owned(),
             ));
         }
+        self.seen_user(guest, volumes).await
+    }
+
+    async fn seen_user(&self, guest: &Observed, volumes: &[String]) -> pve::Result<Option<String>> {
         let users = self
             .users_of(volumes, &|place| place.id != guest.place.id)
             .await?;

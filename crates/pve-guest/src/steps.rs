@@ -22,7 +22,7 @@ impl Guests {
         let client = self.client.with_timeout(self.timeouts.update);
         let finished = match step {
             Step::Start => return self.start(guest).await,
-            Step::Stop if spec.power == Some(Power::Stopped) => {
+            Step::Stop if spec.power == Some(Power::Stopped) && !spec.template => {
                 return self.halt(guest, Halt::Forced).await;
             }
             Step::Stop => return self.halt(guest, Halt::Graceful).await,

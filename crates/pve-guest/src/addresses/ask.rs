@@ -85,7 +85,13 @@ impl Guests {
                 )
                 .await
             {
-                Ok(reply) => Ok(Answer::Given(Addresses::parse(&reply["result"]))),
+                // An agent that refuses the command is passed on as a success.
+                Ok(reply) => match reply["result"]["error"]["desc"].as_str() {
+                    Some(why) => Err(pve::Error::invalid(format!(
+                        "The guest agent refused: {why}"
+                    ))),
+                    None => Ok(Answer::Given(Addresses::parse(&reply["result"]))),
+                },
                 Err(error) if error.is(pve::Kind::AgentSilent) => {
                     if silences.is_some() {
                         *lock(&self.ledger.silences.0)

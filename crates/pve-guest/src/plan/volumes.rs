@@ -244,7 +244,15 @@ impl Slot<'_> {
                 "The configuration asks for something else there. Use a free slot, or detach that volume first.".into(),
             ));
         }
-        self.work.clear.put(self.name, None);
+        // Swapped in one request, the old disk stays in its slot if the new one turns out not to exist.
+        let is_unattached = |name: &String| self.guest.drives().all(|other| other.volume != *name);
+        let swaps = keys::is_bus_slot(self.name)
+            && drive.is_data()
+            && !self.guest.is_set("protection")
+            && matches!(&volume.content, Content::Named(name) if is_unattached(name));
+        if !swaps {
+            self.work.clear.put(self.name, None);
+        }
         self.work.offline.insert(self.name.to_owned());
         if drive.is_data() {
             self.work
