@@ -58,6 +58,7 @@ impl Operation<'_> {
                 );
                 self.cx.warn(format!("{place} may be restarted"), detail);
             }
+            self.warn_of_known_volumes(plan, &guest, &memory);
             self.dialect.foresee(
                 plan,
                 &pve_guest::Plan {
@@ -166,6 +167,30 @@ impl Operation<'_> {
             );
         }
         Ok(())
+    }
+
+    /// Names the volumes that leave their slots whatever the unknown values turn out to be.
+    fn warn_of_known_volumes(&self, plan: &Plan, guest: &Observed, memory: &Memory) {
+        let [prior, mut planned, config] = [&plan.prior, &plan.planned, &plan.config]
+            .map(|value| self.table.canonical(value.clone()));
+        for (name, _) in plan
+            .planned
+            .entries()
+            .filter(|(_, value)| value.is_unknown())
+        {
+            planned.set(name, &prior[name]);
+        }
+        // A refusal may rest on what is unknown. The plan that comes just before the apply will see.
+        if let Ok(spec) = self.update_spec(&prior, &planned, &config, memory)
+            && let Ok(steps) = pve_guest::plan(&spec, guest)
+        {
+            let certain = pve_guest::Plan {
+                detached: steps.detached,
+                reattached: steps.reattached,
+                ..pve_guest::Plan::default()
+            };
+            self.warn_of_steps(&guest.place, &prior, &planned, &certain);
+        }
     }
 
     /// The attributes that are known only after apply, and could matter to a running guest.

@@ -76,14 +76,15 @@ impl Planner {
             (_, Some(table)) => self.elements(field, table, &path, wanted, prior),
             (_, None) => wanted.clone(),
         };
-        if owner.is_set() && self.may_keep_prior(field, config, prior, &planned) {
+        let undecided = sdk && owner.is_set() && may_take_prior_shape(field, config, prior);
+        if owner.is_set() && !undecided && self.may_keep_prior(field, config, prior, &planned) {
             self.replace.truncate(replacements_so_far);
             return prior.clone();
         }
         if self.replaces(field, prior, &planned) {
             self.replace.push(path);
         }
-        planned
+        if undecided { Value::Unknown } else { planned }
     }
 
     fn may_keep_prior(
@@ -185,6 +186,25 @@ impl Planner {
             }),
         }
     }
+}
+
+/// Whether a list that is partly unknown may turn out to mean `prior`, and then be planned in another length or
+/// order. The CLI would refuse that of anything but a list that was unknown as a whole.
+fn may_take_prior_shape(field: &Field, config: &Value, prior: &Value) -> bool {
+    if !config.has_unknown() {
+        return false;
+    }
+    if prior.is_zero() {
+        return field.implied;
+    }
+    if field.key.is_none() {
+        return field.unordered || field.same_if.is_some();
+    }
+    let has_moved = |(index, item): (usize, &Value)| {
+        let partner = field.partner(&Step::Index(index), item, prior);
+        partner.is_set() && *partner != prior[index]
+    };
+    config.items().len() == prior.items().len() && config.items().iter().enumerate().any(has_moved)
 }
 
 #[cfg(test)]

@@ -134,7 +134,10 @@ pub fn adjust(definition: &Definition, plan: &mut Plan) -> Result<()> {
     };
     let silence = silence(&plan.planned);
     let mut planned = Vec::new();
-    for (block, partner) in config.iter().zip(partners(config, prior)?) {
+    let partners = partners(config, prior)?;
+    let reordered =
+        (0..partners.len()).any(|index| partners[index].is_some_and(|was| was != index));
+    for (block, partner) in config.iter().zip(partners) {
         let was = partner.map_or(&Value::Null, |index| &prior[index]);
         let is_new = was.is_null() && matches!(Source::of(block), Source::Storage(_));
         if is_new && size(block).is_none() && !block.has_unknown() && silence == Silence::Default {
@@ -158,7 +161,12 @@ pub fn adjust(definition: &Definition, plan: &mut Plan) -> Result<()> {
                 .at("mount_point"),
         );
     }
-    plan.planned.set("mount_point", planned);
+    // Once all is known the blocks may mean what the state has, and then be planned in its order.
+    if reordered && planned.len() == prior.len() && plan.config["mount_point"].has_unknown() {
+        plan.planned.set("mount_point", Value::Unknown);
+    } else {
+        plan.planned.set("mount_point", planned);
+    }
     Ok(())
 }
 
@@ -238,6 +246,9 @@ fn plan_block(definition: &Definition, config: &Value, prior: &Value, others_exi
         Source::Storage(name) => storage(prior) == Some(name),
         Source::Named(name) => name == held(prior) || prior["volume"] == name,
     };
+    if config["volume"].is_unknown() && config["size"].is_zero() {
+        block.set("size", Value::Unknown);
+    }
     if !stays {
         return block.with("path_in_datastore", Value::Unknown);
     }
