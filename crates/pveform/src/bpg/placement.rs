@@ -93,8 +93,10 @@ pub fn plan_node(cx: &Context, plan: &mut Plan, memory: &Memory) {
     }
     let edited = memory.node.as_deref() != wanted.as_str();
     let under_ha = memory.seen.as_ref().is_some_and(|guest| guest.under_ha);
+    // A state that bpg wrote does not tell whether HA has moved the guest.
+    let perhaps_moved = memory.moved || memory.imported || (under_ha && !memory.made_here);
     let stays = match (plan.config["migrate"] == false, edited) {
-        (true, true) if !memory.moved && !memory.imported => {
+        (true, true) if !perhaps_moved => {
             return plan.replace.push("node_name".into());
         }
         (true, true) => {
@@ -115,7 +117,7 @@ pub fn plan_node(cx: &Context, plan: &mut Plan, memory: &Memory) {
     }
 }
 
-/// A template has no power state, and no way back.
+/// A template is never started, and has no way back.
 pub fn plan_template(plan: &mut Plan) -> Result<()> {
     if plan.prior["template"].is_true()
         && plan.planned["template"].is_zero()
@@ -128,8 +130,12 @@ pub fn plan_template(plan: &mut Plan) -> Result<()> {
         )
         .at("template"));
     }
-    if plan.prior.is_set() && plan.planned["template"].is_true() {
-        plan.planned.set("started", &plan.prior["started"]);
+    // Were it true, bpg would wait for the template's agent after a switch back.
+    match (&plan.planned["template"], &plan.planned["started"]) {
+        (_, Value::Null) => {}
+        (Value::Bool(true), _) => plan.planned.set("started", false),
+        (Value::Unknown, _) => plan.planned.set("started", Value::Unknown),
+        _ => {}
     }
     Ok(())
 }

@@ -144,9 +144,7 @@ impl Dialect for Container {
             state.set("unprivileged", guest.is_set("unprivileged"));
         }
         state.set("template", guest.is_set("template"));
-        if !guest.is_set("template") {
-            state.set("started", guest.running);
-        }
+        state.set("started", guest.running);
         state
     }
 

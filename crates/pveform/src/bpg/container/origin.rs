@@ -149,6 +149,12 @@ pub fn adjust(plan: &mut Plan, memory: &Memory) -> Result<()> {
         .seen
         .as_ref()
         .is_some_and(|guest| guest.is_set("unprivileged"));
+    // An import or a refresh may have put it in the state, and then leaving it out asks for nothing.
+    if plan.config["unprivileged"].is_null() && !memory.made_here {
+        plan.planned
+            .set("unprivileged", &plan.prior["unprivileged"]);
+        spare(plan, "unprivileged");
+    }
     if !copied_from(&plan.planned).is_zero()
         && (unprivileged || plan.planned["unprivileged"] == false)
     {

@@ -364,7 +364,8 @@ pub fn tidy(config: &mut Value, id: VmId) {
     }
 }
 
-pub fn adjust(plan: &mut Plan, memory: &Memory) {
+pub fn adjust(cx: &Context, plan: &mut Plan, memory: &Memory) {
+    keep_efi_disk(plan, memory);
     let renames = ["node_name", "template"]
         .iter()
         .any(|name| plan.planned[*name] != plan.prior[*name]);
@@ -381,23 +382,37 @@ pub fn adjust(plan: &mut Plan, memory: &Memory) {
             .cloned()
             .unwrap_or_default()
     };
+    for disk in plan.config["disk"].items() {
+        let (image, prior) = (&disk["file_id"], find(&plan.prior, &disk["interface"]));
+        let changed = image.is_unknown() || image.text().trim() != prior["file_id"].text().trim();
+        // An import or a peer's state may simply not know the image, where a VM that we made would.
+        let known = prior.is_set() && (memory.made_here || !prior["file_id"].is_zero());
+        if changed && known && !image.is_zero() {
+            plan.replace.push("disk".into());
+        }
+    }
     for disk in plan.planned.items_mut("disk") {
-        let (config, prior) = (
+        let (mut config, prior) = (
             find(&plan.config, &disk["interface"]),
             find(&plan.prior, &disk["interface"]),
         );
         if prior.is_null() {
             continue;
         }
+        if let Some(guest) = &memory.seen
+            && has_outdated_name(guest, disk, &prior)
+        {
+            let (slot, name) = (&disk["interface"], config.take("path_in_datastore"));
+            if !name.is_zero() {
+                cx.warn(
+                    format!("{slot} of {} keeps the volume that it has", guest.place),
+                    format!("Its path_in_datastore is {name}, which the VM does not have on that storage. Proxmox renames volumes when it moves them, so remove the attribute."),
+                );
+            }
+            disk.set("path_in_datastore", &prior["path_in_datastore"]);
+        }
         let changed = |name: &str| disk[name] != prior[name];
         let (other_volume, moves) = (changed("path_in_datastore"), changed("datastore_id"));
-        // An import or a peer's state may simply not know the image, where a VM that we made would.
-        if changed("file_id")
-            && !disk["file_id"].is_zero()
-            && (memory.made_here || !prior["file_id"].is_zero())
-        {
-            plan.replace.push("disk".into());
-        }
         let forgotten = [
             (
                 "path_in_datastore",
@@ -421,6 +436,37 @@ pub fn adjust(plan: &mut Plan, memory: &Memory) {
             plan.planned.items_mut(name),
         ) {
             block.set("file_format", Value::Unknown);
+        }
+    }
+}
+
+/// Whether `disk` calls the VM's own volume by the name that it had before a move. Generated configurations do.
+fn has_outdated_name(guest: &Observed, disk: &Value, prior: &Value) -> bool {
+    let volume = |disk: &Value| {
+        VolumeId::new(
+            disk["datastore_id"].text().trim(),
+            disk["path_in_datastore"].text().trim(),
+        )
+    };
+    let is_own = |disk: &Value| volume(disk).owner() == Some(guest.place.id);
+    let named = volume(disk).to_string();
+    is_own(disk) && is_own(prior) && guest.owned_volumes().all(|drive| drive.volume != named)
+}
+
+/// UEFI's variables hold the boot entries, so those that came from elsewhere are not lost to an omission.
+fn keep_efi_disk(plan: &mut Plan, memory: &Memory) {
+    let (config, prior) = (&plan.config["efi_disk"], &plan.prior["efi_disk"]);
+    // bpg shows an EFI disk that was added by hand, and never removes one.
+    let from_bpg = plan.prior.is_set() && !memory.made_here && !memory.imported;
+    if from_bpg && config.is_zero() && plan.planned["bios"] == "ovmf" {
+        return plan.planned.set("efi_disk", prior);
+    }
+    let is_clone = !plan.planned["clone"].is_zero();
+    if let (true, [block]) = (is_clone, plan.planned.items_mut("efi_disk")) {
+        for name in ["type", "pre_enrolled_keys"] {
+            if config[0][name].is_null() {
+                block.set(name, prior[0][name].or(&Value::Unknown));
+            }
         }
     }
 }

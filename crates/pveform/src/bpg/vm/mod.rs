@@ -98,7 +98,7 @@ impl Dialect for Vm {
         {
             plan.planned.set("machine", &plan.prior["machine"]);
         }
-        drives::adjust(plan, memory);
+        drives::adjust(cx, plan, memory);
         placement::plan_template(plan)
     }
 
@@ -217,9 +217,7 @@ impl Dialect for Vm {
         );
         state.set("pool_id", guest.pool.as_deref().unwrap_or_default());
         state.set("template", guest.is_set("template"));
-        if !guest.is_set("template") {
-            state.set("started", guest.running);
-        }
+        state.set("started", guest.running);
         if guest.is_windows()
             && !everything
             && is_pinned(state["machine"].text(), shape["machine"].text())

@@ -12,7 +12,7 @@ use crate::harness::*;
 use crate::vm::{KEY, assert_warned, data_in, node_of, pending, take_power_calls};
 
 const TYPE: &str = "proxmox_virtual_environment_container";
-const CT: &str = "proxmox_virtual_environment_container.subject";
+pub const CT: &str = "proxmox_virtual_environment_container.subject";
 
 /// A cluster of two nodes for each release, or none where `../shared` is missing.
 pub fn clusters(password: Option<&str>) -> Vec<Sim> {
@@ -36,7 +36,7 @@ pub fn drivers() -> Vec<Driver> {
 }
 
 /// Container 100 on `pve`, with these further settings.
-fn container(settings: Json) -> Json {
+pub fn container(settings: Json) -> Json {
     let least = json!({
         "node_name": "pve", "vm_id": 100, "unprivileged": true, "disk": [{"datastore_id": "local-lvm"}],
         "operating_system": [{"template_file_id": "local:vztmpl/tiny.tar.gz"}],

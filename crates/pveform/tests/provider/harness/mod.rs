@@ -5,7 +5,7 @@
 macro_rules! sim {
     ($($option:ident: $value:expr),* $(,)?) => {{
         let Some(schema) = $crate::harness::shared("pve/api-schema.json") else { return };
-        pve_sim::Sim::new(pve_sim::Options { api_schema: Some(schema), $($option: $value,)* ..Default::default() })
+        pve_sim::Sim::new(pve_sim::Options { api_schema: Some(schema), $($option: $value,)* ..$crate::harness::usual_options() })
     }};
 }
 
@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 
 pub use case::switch_case;
 pub use cli::{Cli, Output};
+pub use consistency::keeps_known;
 pub use driver::{Action, Driver, Failure, Planned, UNKNOWN};
 pub use every_field::EveryField;
 pub use example::{Example, FILES, Stage, evaluate_body, is_block_of};
@@ -31,6 +32,15 @@ pub use leaf::Leaf;
 pub use pve_sim::{Fault, On, Options, Release, Sim, Timing};
 pub use serde_json::{Value as Json, json};
 pub use tf_plugin::Value;
+
+/// The simulator's defaults, but PVE 8 where `PVEFORM_TEST_PVE` asks for it.
+pub fn usual_options() -> Options {
+    let mut options = Options::default();
+    if std::env::var("PVEFORM_TEST_PVE").is_ok_and(|release| release == "8") {
+        options.pve = Release::V8;
+    }
+    options
+}
 
 /// A path under `../shared`, or `None` after saying that the test is skipped.
 pub fn shared(path: &str) -> Option<PathBuf> {

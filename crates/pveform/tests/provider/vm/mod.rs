@@ -8,8 +8,10 @@ mod drives;
 mod errors;
 mod fields;
 mod founding;
+mod omissions;
 mod parallel;
 mod power;
+mod unknowns;
 
 use crate::harness::*;
 
