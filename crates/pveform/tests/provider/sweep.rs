@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::extras::seed::{seeded, seeds};
 use crate::harness::*;
 use crate::vm::{VM, disk, networked, template, vm};
 
@@ -89,6 +90,10 @@ impl Operation {
                 }
                 self.check_aftermath(&driver, &data);
                 assert_eq!(outline(&driver.sim), outline(&reference.sim));
+                if !seeds(&driver.sim).await.is_empty() {
+                    driver.destroy(self.address).await.unwrap();
+                    assert_eq!(seeds(&driver.sim).await, [""; 0], "seeds outlive their VM");
+                }
             }
         }
     }
@@ -180,15 +185,16 @@ fn data_of(sim: &Sim) -> BTreeSet<u64> {
         .collect()
 }
 
-/// What two runs must agree on: each guest's node, power, keys and pending keys, and the volumes' sizes.
+/// What two runs must agree on: each guest's node, power, keys, pending keys and user data, and the volumes' sizes.
 fn outline(sim: &Sim) -> (Vec<String>, Vec<u64>) {
     let guests = sim.guests().into_iter().map(|guest| {
         format!(
-            "{} {} {:?} {:?}",
+            "{} {} {:?} {:?} {:?}",
             guest.node,
             guest.running,
             guest.config.keys(),
-            guest.pending.keys()
+            guest.pending.keys(),
+            guest.seed.get("user-data")
         )
     });
     let mut sizes: Vec<u64> = sim
@@ -254,4 +260,37 @@ async fn migrating_a_vm() {
 #[tokio::test(start_paused = true)]
 async fn destroying_a_vm() {
     Operation::new(VM, server(), None).sweep(nothing).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn creating_a_vm_with_a_seed() {
+    Operation::new(VM, None, seeded(json!({})))
+        .sweep(nothing)
+        .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn replacing_a_seed() {
+    Operation::new(
+        VM,
+        seeded(json!({})),
+        seeded(json!({"user_data": "#!/bin/sh\n"})),
+    )
+    .sweep(nothing)
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn migrating_a_vm_with_a_seed() {
+    let moved = merged(&seeded(json!({})), &json!({"node_name": "pve2"}));
+    Operation::new(VM, seeded(json!({})), moved)
+        .sweep(nothing)
+        .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn destroying_a_vm_with_a_seed() {
+    Operation::new(VM, seeded(json!({})), None)
+        .sweep(nothing)
+        .await;
 }
