@@ -102,11 +102,15 @@ impl Context {
         if found >= needed {
             return Ok(());
         }
+        let spelled = |Version(major, minor, patch)| match needed.2 {
+            0 => format!("{major}.{minor}"),
+            _ => format!("{major}.{minor}.{patch}"),
+        };
         Err(Diagnostic::error(
-            format!("{feature} needs Proxmox VE {}.{}", needed.0, needed.1),
+            format!("{feature} needs Proxmox VE {}", spelled(needed)),
             format!(
-                "The cluster runs {}.{}. Upgrade it, or remove {feature} from the configuration.",
-                found.0, found.1
+                "The cluster runs {}. Upgrade it, or remove {feature} from the configuration.",
+                spelled(found)
             ),
         ))
     }

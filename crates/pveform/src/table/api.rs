@@ -129,8 +129,13 @@ impl Field {
     }
 
     /// The first version of Proxmox VE that has this setting.
-    pub fn since(mut self, major: u32, minor: u32) -> Self {
-        self.api.since = Some(Version(major, minor, 0));
+    pub fn since(self, major: u32, minor: u32) -> Self {
+        self.since_patch(major, minor, 0)
+    }
+
+    /// The same, for a setting that came with an update well before the next release.
+    pub fn since_patch(mut self, major: u32, minor: u32, patch: u32) -> Self {
+        self.api.since = Some(Version(major, minor, patch));
         self
     }
 

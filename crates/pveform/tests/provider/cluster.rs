@@ -546,3 +546,35 @@ async fn every_field_of_telmates_pool() {
         .unwrap_err()
         .assert_says("within 2s");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backup_job_may_have_an_id_that_proxmox_invented() {
+    let config = nightly(json!({"id": "3f2b6c1e-9d7a-4c55-8e10-0a1b2c3d4e5f"}));
+    let driver = Driver::new(sim!());
+    driver.plan("proxmox_backup_job.a", &config).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_setting_is_taken_from_the_very_version_that_brought_it() {
+    let detection = nightly(json!({"pbs_change_detection_mode": "data"}));
+    let balanced = json!({"crs_ha": "dynamic", "crs_ha_auto_rebalance": true});
+    let realm = json!({"realm": "sso", "issuer_url": "https://sso.test", "client_id": "pve", "audiences": "a"});
+    for (address, config, lacking, having, named) in [
+        ("proxmox_backup_job.a", detection, "8.2.3", "8.2.4", "8.2.4"),
+        (OPTIONS, balanced, "9.1.7", "9.1.8", "9.1.8"),
+        ("proxmox_realm_openid.a", realm, "9.1.9", "9.2.0", "9.2"),
+    ] {
+        let plan_on = async |version: &'static str| {
+            let driver = Driver::new(Sim::new(Options::default()));
+            driver.edit_replies(move |path, reply| {
+                if path.ends_with("/version") {
+                    reply["data"]["version"] = json!(version);
+                }
+            });
+            driver.try_plan(address, &config).await.map(drop)
+        };
+        plan_on(having).await.unwrap();
+        let failure = plan_on(lacking).await.unwrap_err();
+        failure.assert_says(&format!("needs Proxmox VE {named}"));
+    }
+}

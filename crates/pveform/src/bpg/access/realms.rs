@@ -109,7 +109,7 @@ pub fn openid() -> Generic {
         string("scopes").optional_computed().absent("email profile").doc("Scopes to ask for, separated by spaces."),
         string("prompt").doc("Whether the identity provider asks the user to log in or consent again."),
         string("acr_values").api("acr-values").doc("Authentication context classes to ask for."),
-        string("audiences").since(9, 1).doc("Further audiences that an ID token may name."),
+        string("audiences").since(9, 2).doc("Further audiences that an ID token may name."),
         string("groups_claim").api("groups-claim").since(8, 4).doc("Claim that lists the user's groups."),
         switch("autocreate", "autocreate", false, "Whether a user is created at first login."),
         switch("groups_autocreate", "groups-autocreate", false, "Whether claimed groups are created if missing.").since(8, 4),

@@ -2,7 +2,6 @@
 
 use pve::{PropertyString, Version};
 
-use super::entry_name;
 use crate::prelude::*;
 
 pub fn job() -> Generic {
@@ -26,7 +25,8 @@ pub fn job() -> Generic {
     let definition = Definition::framework(
         "A job that backs guests up on a schedule. Destroying it keeps the backups.",
         [
-            entry_name("id").doc("Name of the job."),
+            // A job that was made without an id has a UUID, which is no name that a new one may take.
+            string("id").required().replace().pattern(r"\S{1,50}", "up to 50 characters, without spaces").doc("Name of the job."),
             string("schedule").required().normalize(|text| text.trim().into()).doc("When it runs, as a calendar event such as `02:30` or `sat 04:00`."),
             // Proxmox wants it beside `notes-template` and `protected`.
             string("storage").required().always_sent().doc("Storage that receives the backups."),
@@ -56,7 +56,7 @@ pub fn job() -> Generic {
             nested("performance", performance).doc("Tuning."),
             string("pbs_change_detection_mode")
                 .api("pbs-change-detection-mode")
-                .since(8, 3)
+                .since_patch(8, 2, 4)
                 .one_of(["legacy", "data", "metadata"])
                 .doc("How a container's backup to PBS finds changed files."),
             string("script").doc("Path of a hook script on the node. It needs the password of `root@pam`."),

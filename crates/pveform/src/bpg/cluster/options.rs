@@ -62,9 +62,9 @@ pub fn options() -> Generic {
             scheduler(string("crs_ha"), "ha")
                 .optional_computed()
                 .one_of(["basic", "static", "dynamic"])
-                .doc("How HA picks a node: by number of guests, by their sizes, or, from Proxmox VE 9.2, by their load."),
+                .doc("How HA picks a node: by number of guests, by their sizes, or, from Proxmox VE 9.1.8, by their load."),
             scheduler(flag("crs_ha_rebalance_on_start"), "ha-rebalance-on-start").doc("Picks the best node whenever an HA guest starts."),
-            scheduler(flag("crs_ha_auto_rebalance"), "ha-auto-rebalance").since(9, 2).doc("Migrates HA guests when the nodes' loads differ too much."),
+            scheduler(flag("crs_ha_auto_rebalance"), "ha-auto-rebalance").since_patch(9, 1, 8).doc("Migrates HA guests when the nodes' loads differ too much."),
             balancing(int("crs_ha_auto_rebalance_threshold"), "ha-auto-rebalance-threshold").range(0..=100).doc("Imbalance, in percent, above which guests are migrated."),
             balancing(int("crs_ha_auto_rebalance_hold_duration"), "ha-auto-rebalance-hold-duration").range(0..).doc("Number of HA rounds that the imbalance must last."),
             balancing(int("crs_ha_auto_rebalance_margin"), "ha-auto-rebalance-margin").range(0..=100).doc("Least improvement, in percent, that is worth a migration."),
@@ -116,7 +116,7 @@ struct Options;
 impl Hooks for Options {
     async fn plan(&self, cx: &Context, plan: &mut Plan) -> Result<()> {
         if cx.is_configured() && plan.planned["crs_ha"] == "dynamic" {
-            cx.require(Version(9, 2, 0), "crs_ha = \"dynamic\"").await?;
+            cx.require(Version(9, 1, 8), "crs_ha = \"dynamic\"").await?;
         }
         Ok(())
     }
