@@ -173,3 +173,29 @@ async fn an_update_whose_reply_is_lost_is_not_left_staged() {
 async fn the_peers_case_switches() {
     switch_case("bpg/node-network").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_update_that_would_switch_dhcp_off_is_refused_before_any_write() {
+    for (key, method, address, cidr) in [
+        ("method", "dhcp", "address", "192.0.2.1/24"),
+        ("method6", "auto", "address6", "fd00::1/64"),
+    ] {
+        let (driver, mut config) = (Driver::new(sim!()), bridge("vmbr1"));
+        driver.apply(BRIDGE, &config).await;
+        // The API cannot set such a method: it is written into the node's file.
+        driver.edit_replies(move |_, reply| {
+            let rows = reply["data"].as_array_mut().into_iter().flatten();
+            for row in rows.filter(|row| row["iface"] == "vmbr1") {
+                row[key] = json!(method);
+            }
+        });
+        driver.sim.take_requests();
+        config["comment"] = json!("edited");
+        let failure = driver.try_apply(BRIDGE, &config).await.unwrap_err();
+        failure.assert_says(&format!("gets its {address} by {method}"));
+        assert_eq!(take_writes(&driver.sim), [""; 0]);
+
+        config[address] = json!(cidr);
+        driver.apply(BRIDGE, &config).await;
+    }
+}

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use ipnet::IpNet;
 use tf_plugin::{Call, Change, Diagnostic, Plan, Result, Value};
 
-use crate::generic::{Generic, Hooks, Request, id};
+use crate::generic::{Generic, Hooks, Operation, Request, id};
 use crate::plugin::{Context, Registration};
 use crate::table::{Definition, Field, flag, int, list, string};
 use staging::Target;
@@ -255,6 +255,10 @@ impl Hooks for Interface {
     }
 
     async fn write(&self, cx: &Context, change: &mut Change, request: Request<'_>) -> Result<()> {
+        if request.operation == Operation::Update && request.is_needed {
+            let live = request.generic.fetch(cx, &change.prior).await?;
+            refuse_to_drop_lease(&live.into(), &change.planned)?;
+        }
         let object = change.planned.or(&change.prior);
         let target = Target::Node(object["node_name"].to_string());
         let limit = Duration::from_secs(
@@ -264,6 +268,22 @@ impl Hooks for Interface {
         );
         staging::write_and_activate(cx, target, limit, change, request).await
     }
+}
+
+/// The API knows only `static` and `manual`, and every update sets one of them.
+fn refuse_to_drop_lease(live: &Value, planned: &Value) -> Result<()> {
+    for (key, address) in [("method", "address"), ("method6", "address6")] {
+        if let method @ ("dhcp" | "auto") = live[key].text()
+            && planned[address].is_zero()
+        {
+            let summary = format!("{} gets its {address} by {method}", planned["name"]);
+            let detail = format!(
+                "Proxmox would switch that off with any update, which can cut the node off, so nothing was written. Set {address}, or make this change in /etc/network/interfaces on the node."
+            );
+            return Err(Diagnostic::error(summary, detail).at(address));
+        }
+    }
+    Ok(())
 }
 
 /// An IP address, whichever way it is spelled.
