@@ -347,13 +347,19 @@ struct Storage;
 #[async_trait]
 impl Hooks for Storage {
     async fn plan(&self, cx: &Context, plan: &mut Plan) -> Result<()> {
-        if !plan.replace.is_empty() && plan.prior["encryption_key_fingerprint"].is_set() {
+        if !plan.replace.is_empty() {
+            self.plan_destroy(cx, &plan.prior);
+        }
+        Ok(())
+    }
+
+    fn plan_destroy(&self, cx: &Context, state: &Value) {
+        if state["encryption_key_fingerprint"].is_set() {
             cx.warn(
-                format!("Replacing storage {} deletes its encryption key from the cluster", plan.prior["id"]),
+                format!("Removing storage {} deletes its encryption key from the cluster", state["id"]),
                 "Its backups cannot be restored without that key. Make sure that you have a copy before you apply.",
             );
         }
-        Ok(())
     }
 
     async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {

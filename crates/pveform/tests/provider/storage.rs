@@ -140,3 +140,15 @@ async fn an_imported_backup_server_keeps_its_encryption_key() {
 async fn switching_storage() {
     switch_case("bpg/storage").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn destroying_a_backup_server_announces_the_loss_of_its_key() {
+    let driver = Driver::new(sim!());
+    for has_key in [false, true] {
+        let config = merged(&pbs(), &json!({"generate_encryption_key": has_key}));
+        driver.apply("proxmox_storage_pbs.a", &config).await;
+        driver.destroy("proxmox_storage_pbs.a").await.unwrap();
+        let warnings = driver.take_warnings().concat();
+        assert_eq!(warnings.contains("deletes its encryption key"), has_key);
+    }
+}
