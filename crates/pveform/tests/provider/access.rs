@@ -498,3 +498,13 @@ async fn a_long_name_warns_and_moves_to_its_short_one_with_no_write() {
 async fn switching_access_and_pools() {
     switch_case("bpg/access-and-pools").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_acl_for_root_which_proxmox_discards_warns_and_plans_no_change() {
+    let driver = Driver::new(sim!());
+    let config = json!({"path": "/", "role_id": "Administrator", "user_id": "root@pam"});
+    driver.apply("proxmox_acl.root", &config).await;
+    assert!(driver.take_warnings().concat().contains("has no effect"));
+    driver.assert_no_changes("proxmox_acl.root", &config).await;
+    driver.destroy("proxmox_acl.root").await.unwrap();
+}

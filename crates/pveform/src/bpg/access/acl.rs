@@ -9,6 +9,8 @@ use crate::prelude::*;
 
 const LIST: &str = "/access/acl";
 const ID: Template = Template("{path}?{subject}?{role_id}");
+/// Proxmox takes entries for this user, and stores none.
+const ROOT: &str = "root@pam";
 const SUBJECTS: [&str; 3] = ["user_id", "group_id", "token_id"];
 
 pub struct Acl;
@@ -22,10 +24,7 @@ impl Handler for Acl {
                 path().replace(),
                 role().replace(),
                 propagate().default(true),
-                super::user_id()
-                    .replace()
-                    .check(is_not_root)
-                    .doc("User that gets the role."),
+                super::user_id().replace().doc("User that gets the role."),
                 string("group_id")
                     .replace()
                     .pattern(r"[\w.-]+", "a group's name")
@@ -49,7 +48,13 @@ impl Handler for Acl {
         .import_id("/vms?auditors?PVEAuditor")
     }
 
-    fn validate(&self, _: &Call, config: &Value) -> Result<()> {
+    fn validate(&self, call: &Call, config: &Value) -> Result<()> {
+        if config["user_id"] == ROOT {
+            call.warn(
+                "An ACL for root@pam has no effect",
+                "That user may do everything, and Proxmox discards its entries. Remove this one.",
+            );
+        }
         exactly_one_of(config, &SUBJECTS)
     }
 }
@@ -66,6 +71,9 @@ impl Resource for Acl {
     }
 
     async fn read(&self, cx: &Context, state: &Value, _: &mut Private) -> Result<Option<Value>> {
+        if state["user_id"] == ROOT {
+            return Ok(Some(state.clone()));
+        }
         let entries = Subject::of(state).entries(&cx.client()?).await?;
         let found = entries.iter().find(|entry| is_same_entry(entry, state));
         Ok(found.map(|entry| state.clone().with("propagate", &entry["propagate"])))
@@ -143,8 +151,8 @@ impl<'a> Subject<'a> {
             .table
             .field("acl")
             .is_some_and(Field::is_computed);
-        if !wants_all && prior["acl"].is_zero() {
-            return Ok(Value::Null);
+        if !wants_all && (prior["acl"].is_zero() || self.0 == ROOT) {
+            return Ok(prior["acl"].clone());
         }
         let is_ours = |entry: &Value| {
             wants_all
@@ -262,14 +270,4 @@ fn propagate() -> Field {
 
 fn is_same_entry(a: &Value, b: &Value) -> bool {
     a["path"] == b["path"] && a["role_id"] == b["role_id"]
-}
-
-fn is_not_root(user: &Value) -> Result<(), String> {
-    if *user == "root@pam" {
-        return Err(
-            "That user may do everything, and Proxmox discards its ACL entries. Remove this one."
-                .into(),
-        );
-    }
-    Ok(())
 }
