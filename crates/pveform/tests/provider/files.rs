@@ -778,3 +778,79 @@ async fn the_data_sources_fill_in_every_output() {
         );
     }
 }
+
+fn every_field(name: &'static str, base: Json) -> EveryField {
+    EveryField::new(name, base)
+        .import_id(|state| format!("{}/{}", state["node_name"], state["id"]))
+        .sample("node_name", "pve2", "pve")
+        .sample("datastore_id", "shared", "local")
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_field_of_a_download_and_an_image() {
+    let driver = Driver::new(sim!(nodes: 2));
+    let [first, second] = ["1", "2"].map(|digit| digit.repeat(64));
+    let pinned = json!({"checksum": first, "checksum_algorithm": "sha256"});
+    every_field("proxmox_download_file", download(json!({})))
+        .sample("url", "https://images.test/b.iso", URL)
+        .sample("file_name", "b.iso", "c.iso")
+        .sample("checksum", first, second)
+        .along_with("checksum", pinned.clone())
+        .along_with("checksum_algorithm", pinned)
+        .tested_elsewhere(["content_type"])
+        .run(&driver)
+        .await;
+    every_field(
+        "proxmox_oci_image",
+        on_local(json!({"reference": "images.test/web:1"})),
+    )
+    .sample("reference", "images.test/web:2", "images.test/web:3")
+    .sample("file_name", "b.tar", "c.tar")
+    .run(&driver)
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_field_of_an_upload() {
+    let folder = tempfile::tempdir().unwrap();
+    let [first, second] = ["b.iso", "c.iso"].map(|name| {
+        let path = folder.path().join(name);
+        std::fs::write(&path, name).unwrap();
+        path.display().to_string()
+    });
+    let local = json!({"source_raw": null, "source_file": [{"path": first}]});
+    every_field("proxmox_virtual_environment_file", raw("a.iso", "x"))
+        .sample("source_raw.file_name", "b.iso", "c.iso")
+        .along_with("source_file", local)
+        .sample("source_file.path", first, second)
+        .sample("source_file.file_name", "d.iso", "e.iso")
+        .tested_elsewhere(["content_type", "file_mode", "source_file.checksum"])
+        .run(&Driver::new(sim!(nodes: 2)))
+        .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn timeout_upload_limits_the_upload() {
+    for (seconds, is_enough) in [(5, false), (60, true)] {
+        let driver = Driver::new(sim!());
+        let slow = Fault::Slow(Duration::from_secs(20));
+        driver.sim.inject(On::request("POST", "*/upload"), slow);
+        let config = merged(&raw("a.iso", "x"), &json!({"timeout_upload": seconds}));
+        assert_eq!(driver.try_apply(FILE, &config).await.is_ok(), is_enough);
+    }
+}
+
+#[tokio::test]
+async fn every_field_of_telmates_iso() {
+    let (url, _) = web_server("one").await;
+    let base = json!({"pve_node": "pve", "storage": "local", "filename": "a.iso", "url": url});
+    EveryField::new("proxmox_storage_iso", base)
+        .without_import()
+        .sample("pve_node", "pve2", "pve")
+        .sample("storage", "shared", "local")
+        .sample("filename", "b.iso", "c.img")
+        .sample("url", format!("{url}1"), format!("{url}2"))
+        .tested_elsewhere(["checksum", "checksum_algorithm", "timeouts"])
+        .run(&Driver::new(sim!(nodes: 2)))
+        .await;
+}

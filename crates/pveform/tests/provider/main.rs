@@ -8,6 +8,7 @@ mod adopting;
 mod cluster;
 mod connecting;
 mod container;
+mod coverage;
 mod doctor;
 mod examples;
 mod extras;

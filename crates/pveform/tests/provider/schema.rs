@@ -46,7 +46,6 @@ fn every_type_has_its_peers_shape() {
 }
 
 #[test]
-#[ignore = "lists the peers' types that are not served yet"]
 fn every_type_of_the_peers_is_served() {
     let Some(peers) = peers() else { return };
     let mut missing = Vec::new();

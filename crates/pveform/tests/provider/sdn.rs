@@ -498,3 +498,12 @@ async fn a_node_that_fails_to_reload_fails_the_apply() {
 async fn the_peers_case_switches() {
     switch_case("bpg/sdn").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn every_field_of_the_applier() {
+    EveryField::new("proxmox_sdn_applier", json!({}))
+        .without_import()
+        .permanent()
+        .run(&Driver::new(sim!()))
+        .await;
+}

@@ -28,9 +28,9 @@ impl Handler for Download {
         let common = [
             string("id").computed().doc("Volume id of the file, such as `local:import/debian.qcow2`."),
             int("size").computed().doc("Size of the file on the storage, in bytes."),
-            int("upload_timeout").default(600).range(1..).doc("Seconds that the download may take."),
-            flag("overwrite").default(true).doc("Downloads again, under the same id, when the size changes on the storage or at a `url` that has no checksum."),
-            flag("overwrite_unmanaged").default(false).doc("Deletes another file of that name first, instead of failing."),
+            int("upload_timeout").local().default(600).range(1..).doc("Seconds that the download may take."),
+            flag("overwrite").local().default(true).doc("Downloads again, under the same id, when the size changes on the storage or at a `url` that has no checksum."),
+            flag("overwrite_unmanaged").local().default(false).doc("Deletes another file of that name first, instead of failing."),
         ];
         let name = string("file_name").optional_computed().replace();
         let with = |own: Vec<Field>| [place_fields().into(), own, common.into()].concat();
@@ -78,6 +78,7 @@ impl Handler for Download {
 fn url_fields(name: Field) -> Vec<Field> {
     vec![
         string("url")
+            .unreadable()
             .required()
             .replace()
             .normalize(|url| url.trim().into())
@@ -92,20 +93,24 @@ fn url_fields(name: Field) -> Vec<Field> {
             ),
         name.doc("Name on the storage: by default the one that the server gives."),
         string("checksum")
+            .unreadable()
             .replace()
             .normalize(|sum| sum.trim().to_ascii_lowercase())
             .requires("checksum_algorithm")
             .doc("Checksum that the download must have, before any decompression."),
         string("checksum_algorithm")
+            .unreadable()
             .replace()
             .one_of(["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])
             .requires("checksum")
             .doc("Algorithm of `checksum`."),
         string("decompression_algorithm")
+            .unreadable()
             .replace()
             .one_of(["gz", "lzo", "zst", "bz2"])
             .doc("Decompresses an `iso` download with this algorithm."),
         flag("verify")
+            .local()
             .default(true)
             .doc("Whether the node checks the server's certificate."),
     ]
@@ -114,6 +119,7 @@ fn url_fields(name: Field) -> Vec<Field> {
 fn oci_fields(name: Field) -> Vec<Field> {
     vec![
         string("reference")
+            .unreadable()
             .required()
             .replace()
             .pattern(

@@ -27,8 +27,8 @@ impl Handler for File {
                 .pattern("[0-9a-f]{64}", "a SHA-256 checksum of 64 hex digits")
                 .doc("SHA-256 that the content must have. While it is set, only a new checksum or path uploads again."),
             flag("changed").default(false).doc("Changing this value uploads the file again."),
-            flag("insecure").default(false).doc("Accepts any certificate from the URL's server."),
-            string("min_tls").default("").one_of(["1.0", "1.1", "1.2", "1.3"]).doc("Oldest TLS version to accept from the URL's server: `1.3` by default."),
+            flag("insecure").local().default(false).doc("Accepts any certificate from the URL's server."),
+            string("min_tls").local().default("").one_of(["1.0", "1.1", "1.2", "1.3"]).doc("Oldest TLS version to accept from the URL's server: `1.3` by default."),
         ];
         let source_raw = [
             string("data").required().doc("Text of the file."),
@@ -41,14 +41,14 @@ impl Handler for File {
         let fields = [
             string("content_type").optional_computed().replace().one_of(CONTENT_TYPES)
                 .doc("Kind of file: by default it follows from the extension. `snippets` and `backup` need SSH."),
-            block("source_file", source_file).doc("Takes the content from a local file or a URL."),
-            block("source_raw", source_raw).doc("Takes the content from the configuration."),
+            block("source_file", source_file).unreadable().doc("Takes the content from a local file or a URL."),
+            block("source_raw", source_raw).unreadable().doc("Takes the content from the configuration."),
             string("file_mode").pattern("0?[0-7]{3,4}", "an octal mode such as 0755").doc("Permissions of a snippet or backup, in octal."),
-            flag("overwrite").default(true).doc(
+            flag("overwrite").local().default(true).doc(
                 "Written out as `true`, lets the first upload replace another file of that name. `false` also stops watching a URL for changes.",
             ),
-            int("timeout_upload").default(1800).range(1..).doc("Seconds that fetching and uploading may take."),
-            string("upload_mode").default("stream").one_of(["stream", "sftp"]).doc("How SSH carries the file: `stream` can use sudo, and `sftp` needs no shell."),
+            int("timeout_upload").local().default(1800).range(1..).doc("Seconds that fetching and uploading may take."),
+            string("upload_mode").local().default("stream").one_of(["stream", "sftp"]).doc("How SSH carries the file: `stream` can use sudo, and `sftp` needs no shell."),
             string("file_name").computed().doc("Name on the storage."),
             string("file_modification_date").computed().doc("When `source_file` had last been modified at its upload."),
             int("file_size").computed().doc("Size of `source_file` in bytes at its upload."),
