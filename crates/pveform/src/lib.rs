@@ -16,7 +16,9 @@ pub mod prelude {
         Call, Change, Diagnostic, Found, Instance, Plan, Private, Query, Result, Value,
     };
 
-    pub use crate::generic::{Generic, Hooks, Listing, Lookup, Operation, Request, Updates};
+    pub use crate::generic::{
+        Generic, Hooks, Listing, Lookup, Operation, Request, Updates, id, invalid_import_id,
+    };
     pub use crate::plugin::{
         Action, Context, DataSource, Ephemeral, Handler, Lister, Registration, Resource,
     };

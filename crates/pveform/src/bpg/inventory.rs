@@ -30,7 +30,6 @@ impl Handler for Version {
                 .doc("Full version of pve-manager, such as `9.2.11`."),
         ];
         Definition::framework("The version of Proxmox VE on the endpoint's node.", fields)
-            .example(r#"data "proxmox_version" "this" {}"#)
     }
 }
 
@@ -257,7 +256,6 @@ impl Handler for Nodes {
             "All nodes of the cluster, offline ones included.",
             node_columns().map(|(field, _)| list(field).computed()),
         )
-        .example(r#"data "proxmox_virtual_environment_nodes" "all" {}"#)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use pve::{Kind, Lenient, Params};
 
-use crate::generic::id;
 use crate::prelude::*;
 
 pub fn types() -> Vec<Registration> {
@@ -57,16 +56,12 @@ fn pool() -> Generic {
 }
 
 fn lookup() -> Lookup {
-    let example = r#"data "proxmox_virtual_environment_pool" "staging" {
-  pool_id = "staging"
-}"#;
-    pool().lookup("One pool and its members.", example)
+    pool().lookup("One pool and its members.")
 }
 
 fn listing() -> Listing {
-    let example = r#"data "proxmox_virtual_environment_pools" "all" {}"#;
     pool()
-        .listing("The names of all pools.", example)
+        .listing("The names of all pools.")
         .id("pools")
         .column("pool_ids", "pool_id")
 }
@@ -159,12 +154,7 @@ impl Resource for Membership {
         };
         member
             .map(|member| member.with("pool_id", pool))
-            .ok_or_else(|| {
-                Diagnostic::error(
-                    "Invalid import id",
-                    format!("{id:?} is neither POOL/vm/ID nor POOL/storage/NAME."),
-                )
-            })
+            .ok_or_else(|| invalid_import_id(id, "POOL/vm/ID or POOL/storage/NAME"))
     }
 }
 

@@ -33,7 +33,8 @@ impl Generic {
         self
     }
 
-    pub fn lookup(mut self, description: &'static str, example: &'static str) -> Lookup {
+    /// Its example in the manual looks up the object that the resource's import id names.
+    pub fn lookup(mut self, description: &'static str) -> Lookup {
         let derive = |field: &Field| match &*field.name {
             name if self.path.keys().any(|key| key == name) => Some(argument(field)),
             "id" => Some(field.clone()),
@@ -46,9 +47,15 @@ impl Generic {
             .iter()
             .filter_map(derive)
             .collect();
+        let form = self.import.unwrap_or(self.id);
         self.definition = Definition {
             description,
-            example,
+            example: "",
+            example_arguments: self
+                .definition
+                .import_id
+                .and_then(|id| form.parse(id))
+                .into(),
             table,
             import_id: None,
             identity: None,
@@ -58,7 +65,7 @@ impl Generic {
     }
 
     /// Add its outputs with [`Listing::column`] or [`Listing::rows`]. Keys in the list's path become arguments.
-    pub fn listing(mut self, description: &'static str, example: &'static str) -> Listing {
+    pub fn listing(mut self, description: &'static str) -> Listing {
         let keys = self
             .list_template()
             .keys()
@@ -72,7 +79,7 @@ impl Generic {
         self.definition.table = fields.map(Field::output).collect();
         Listing {
             generic: self,
-            definition: definition.example(example),
+            definition,
             id: None,
             outputs: Vec::new(),
         }
@@ -86,6 +93,12 @@ impl Lookup {
             Some(key) => self.with(key),
             None => self,
         }
+    }
+
+    /// The value of an argument in the manual's example, where the import id does not give it.
+    pub fn for_example(mut self, name: &str, value: &str) -> Self {
+        self.generic.definition.example_arguments.set(name, value);
+        self
     }
 
     /// Adds a field, or replaces the one of that name.

@@ -19,10 +19,10 @@ mod write;
 
 use async_trait::async_trait;
 use pve::{Method, Version};
-use tf_plugin::{Call, Change, Diagnostic, Plan, Private, Result, Value};
+use tf_plugin::{Call, Change, Plan, Private, Result, Value};
 
 pub use lookup::{Listing, Lookup};
-pub use template::Template;
+pub use template::{Template, invalid_import_id};
 pub use write::{Operation, Request};
 
 use crate::plugin::{Context, Handler, Resource};
@@ -48,7 +48,6 @@ pub struct Generic {
     id: Template,
     import: Option<Template>,
     list: Option<Template>,
-    has_single_read: bool,
     constants: Vec<(&'static str, &'static str)>,
     repeats_constants: bool,
     updates: Updates,
@@ -116,7 +115,6 @@ impl Generic {
             path,
             import: None,
             list: None,
-            has_single_read: true,
             constants: Vec::new(),
             repeats_constants: false,
             updates: Updates::DeleteList,
@@ -156,14 +154,6 @@ impl Generic {
         Self {
             list: Some(Template(list)),
             ..self
-        }
-    }
-
-    /// Like [`Self::listed`], for an object that cannot be read alone.
-    pub fn only_listed(self, list: &'static str) -> Self {
-        Self {
-            has_single_read: false,
-            ..self.listed(list)
         }
     }
 
@@ -321,13 +311,7 @@ impl Resource for Generic {
     }
 
     async fn import(&self, _cx: &Context, id: &str, private: &mut Private) -> Result<Value> {
-        let form = self.import.unwrap_or(self.id);
-        let keys = form.parse(id).ok_or_else(|| {
-            Diagnostic::error(
-                "Invalid import id",
-                format!("{id:?} does not have the form {}.", form.0),
-            )
-        })?;
+        let keys = self.import.unwrap_or(self.id).import(id)?;
         private.set(IMPORTED, true);
         private.set(IMPORTING, true);
         Ok(self

@@ -18,21 +18,15 @@ impl Generic {
     /// What the API holds for the object whose keys are in `keys`, or `None` if it is gone.
     pub async fn fetch(&self, cx: &Context, keys: &Value) -> Result<Option<Value>> {
         // After a write, one read is cheaper than the whole list again.
-        let use_list = self.list.is_some() && !(self.has_single_read && self.list_is_stale(cx)?);
-        let listed = if use_list {
-            self.find_in_list(cx, keys).await
-        } else {
-            Ok(None)
-        };
-        let reply = match listed {
-            Ok(Some(entry)) => entry,
-            other if !self.has_single_read => return other,
+        let mut reply = None;
+        if self.list.is_some() && !self.list_is_stale(cx)? {
             // We may be allowed to read the object and not the list.
-            _ => match self.fetch_alone(cx, keys).await? {
-                Some(reply) => reply,
-                None => return Ok(None),
-            },
-        };
+            reply = self.find_in_list(cx, keys).await.unwrap_or_default();
+        }
+        if reply.is_none() {
+            reply = self.fetch_alone(cx, keys).await?;
+        }
+        let Some(reply) = reply else { return Ok(None) };
         match self.foreign_constant(&reply) {
             None => Ok(Some(reply)),
             Some((key, expected)) => Err(Diagnostic::error(

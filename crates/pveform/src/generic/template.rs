@@ -1,10 +1,16 @@
 //! Paths and ids in which `{field}` stands for that field's value.
 
 use pve::{Params, Path};
-use regex::Regex;
-use tf_plugin::Value;
+use tf_plugin::{Diagnostic, Result, Value};
 
 use crate::table::Table;
+
+pub fn invalid_import_id(id: &str, forms: &str) -> Diagnostic {
+    Diagnostic::error(
+        "Invalid import id",
+        format!("{id:?} does not have the form {forms}."),
+    )
+}
 
 #[derive(Clone, Copy)]
 pub struct Template(pub &'static str);
@@ -31,20 +37,23 @@ impl Template {
         if self.keys().next().is_none() {
             return Some(Value::empty());
         }
-        let literals: Vec<_> = self
-            .0
-            .split(['{', '}'])
-            .step_by(2)
-            .map(regex::escape)
-            .collect();
-        let found = Regex::new(&format!("^{}$", literals.join("(.+?)")))
-            .ok()?
-            .captures(id)?;
-        let values = found
-            .iter()
-            .skip(1)
-            .map(|value| value.map(|value| value.as_str()).into());
-        Some(Value::object(self.keys().zip(values)))
+        let mut literals = self.0.split(['{', '}']).step_by(2);
+        let mut rest = id.strip_prefix(literals.next()?)?;
+        let mut keys = Value::empty();
+        for (key, literal) in self.keys().zip(literals) {
+            let (value, after) = match literal {
+                "" => (rest, ""),
+                _ => rest.split_once(literal)?,
+            };
+            keys.set(key, Some(value).filter(|value| !value.is_empty())?);
+            rest = after;
+        }
+        rest.is_empty().then_some(keys)
+    }
+
+    /// Like [`Self::parse`], for the id that a user imports by.
+    pub fn import(self, id: &str) -> Result<Value> {
+        self.parse(id).ok_or_else(|| invalid_import_id(id, self.0))
     }
 
     /// The API path, each key escaped, and the parameters after a `?`.

@@ -83,7 +83,14 @@ impl Registration {
     }
 
     pub fn definition(&self) -> &Definition {
-        self.definition.get_or_init(|| self.common().definition())
+        self.definition.get_or_init(|| {
+            let mut definition = self.common().definition();
+            if self.kind == Kind::DataSource && definition.example.is_empty() {
+                // Registrations last as long as the process.
+                definition.example = definition.data_block(self.name).leak();
+            }
+            definition
+        })
     }
 
     /// Why `name`, which is one of this type's, is deprecated.

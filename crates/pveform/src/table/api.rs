@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use pve::{PropertyString, Version};
+use pve::{Params, PropertyString, Version};
 use tf_plugin::{Diagnostic, Result, Value};
 
 use super::{Field, Flavour, Presence, Shape, Table};
@@ -149,7 +149,19 @@ impl Field {
     }
 }
 
+pub fn params(values: &Encoded) -> Params {
+    let pairs = values
+        .iter()
+        .flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
+    pairs.collect()
+}
+
 impl Table {
+    /// [`Self::to_api`] for a write that has no live object to respect.
+    pub fn params(&self, object: &Value) -> Result<Params> {
+        Ok(params(&self.to_api(object, &Value::Null)?))
+    }
+
     /// The parameters for `object`. Unmodelled parts of property strings are taken from `live`, which may be null.
     pub fn to_api(&self, object: &Value, live: &Value) -> Result<Encoded> {
         let mut encoded = Encoded::new();

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tf_plugin::{Attribute, Schema, Syntax, Type};
+use tf_plugin::{Attribute, Schema, Syntax, Type, Value};
 
-use super::{Field, Presence, Shape, string};
+use super::{Field, Presence, Shape, int, string};
 
 /// Which of HashiCorp's libraries the peer built a type on. Existing states rely on its habits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub struct Definition {
     pub deprecation: Option<&'static str>,
     /// HCL for the manual.
     pub example: &'static str,
+    /// For a data source with no `example`: the values of its required attributes, from which one is written.
+    pub example_arguments: Value,
     /// An id that `import` accepts, for the manual.
     pub import_id: Option<&'static str>,
     pub identity: Option<Table>,
@@ -37,6 +39,7 @@ impl Definition {
             table: fields.into(),
             deprecation: None,
             example: "",
+            example_arguments: Value::Null,
             import_id: None,
             identity: None,
         }
@@ -57,6 +60,20 @@ impl Definition {
             flavour: Flavour::Sdk,
             ..Self::framework(description, fields)
         }
+    }
+
+    /// Adds `x_wo`, the write-only form of the secret `x`, and the `x_wo_version` that has it sent again.
+    pub fn with_write_only(mut self, secret: &'static str) -> Self {
+        let twin = self.table.field(secret).cloned().map(|field| {
+            let doc = "Like the attribute without `_wo`, but never in a plan or the state. It is sent on create, and when its version changes.";
+            field.named(format!("{secret}_wo")).write_only().conflicts_with(secret).doc(doc)
+        });
+        let version = int(format!("{secret}_wo_version"))
+            .local()
+            .doc("Change this number to send the write-only value again.");
+        let fields = self.table.fields().iter().cloned();
+        self.table = fields.chain(twin).chain([version]).collect();
+        self
     }
 
     pub fn deprecated(self, advice: &'static str) -> Self {
@@ -83,6 +100,27 @@ impl Definition {
             identity: Some(fields.into()),
             ..self
         }
+    }
+
+    /// A `data` block for the type `name`, with [`Self::example_arguments`].
+    pub fn data_block(&self, name: &str) -> String {
+        let fields = self.table.fields().iter();
+        let required = fields.filter(|field| field.presence == Presence::Required);
+        let width = required
+            .clone()
+            .map(|field| field.name.len())
+            .max()
+            .unwrap_or(0);
+        let line = |field: &Field| {
+            let value = &self.example_arguments[&*field.name];
+            match field.shape {
+                Shape::Int => format!("\n  {:width$} = {value}", field.name),
+                _ => format!("\n  {:width$} = \"{value}\"", field.name),
+            }
+        };
+        let lines: String = required.map(line).collect();
+        let end = if lines.is_empty() { "" } else { "\n" };
+        format!("data {name:?} \"example\" {{{lines}{end}}}")
     }
 
     pub fn schema(&self) -> Schema {

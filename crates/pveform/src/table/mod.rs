@@ -17,7 +17,7 @@ mod meaning;
 mod plan;
 mod validate;
 
-pub use api::{Api, Codec, Encoded};
+pub use api::{Api, Codec, Encoded, params};
 pub use definition::{Definition, Flavour, Table};
 pub use field::{
     Field, Presence, Shape, block, blocks, flag, float, int, list, map, nested, objects, set,

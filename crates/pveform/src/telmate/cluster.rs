@@ -57,16 +57,14 @@ fn ha_group() -> Lookup {
             .absent("")
             .doc("Free text about the group."),
     ];
-    let example = r#"data "proxmox_ha_groups" "front" {
-  group_name = "front"
-}"#;
     Generic::new(
         "/cluster/ha/groups/{group_name}",
         Definition::sdk("", fields),
     )
     .listed("/cluster/ha/groups")
     .hooks(ha::Group)
-    .lookup("One HA group of Proxmox VE 8, in Telmate's form.", example)
+    .lookup("One HA group of Proxmox VE 8, in Telmate's form.")
+    .for_example("group_name", "front")
 }
 
 /// Holds each operation to its entry in `timeouts`.

@@ -4,7 +4,7 @@
 
 use pve::{Client, Kind, Params};
 
-use crate::generic::{Template, id};
+use crate::generic::Template;
 use crate::prelude::*;
 
 const LIST: &str = "/access/acl";
@@ -90,12 +90,7 @@ impl Resource for Acl {
     }
 
     async fn import(&self, _: &Context, id: &str, _: &mut Private) -> Result<Value> {
-        let mut state = ID.parse(id).ok_or_else(|| {
-            Diagnostic::error(
-                "Invalid import id",
-                format!("{id:?} does not have the form {}.", ID.0),
-            )
-        })?;
+        let mut state = ID.import(id)?;
         let subject = state.take("subject");
         Ok(state
             .with(format!("{}_id", Subject(subject.text()).kind()), &subject)
@@ -145,7 +140,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Those of `prior`'s `acl` blocks that still hold; for a data source, all of the subject's entries.
-    pub async fn read_blocks(self, cx: &Context, prior: &Value) -> Result<Value> {
+    async fn read_blocks(self, cx: &Context, prior: &Value) -> Result<Value> {
         let wants_all = cx
             .definition()
             .table
@@ -222,6 +217,20 @@ impl<'a> Subject<'a> {
             None => "group",
         }
     }
+}
+
+/// Reads a user or a group, whose name is in `key`, with its `acl` blocks.
+pub async fn read_with_blocks(
+    generic: &Generic,
+    cx: &Context,
+    prior: &Value,
+    key: &str,
+) -> Result<Option<Value>> {
+    let Some(state) = generic.read_state(cx, prior).await? else {
+        return Ok(None);
+    };
+    let blocks = Subject(prior[key].text()).read_blocks(cx, prior).await?;
+    Ok(Some(state.with("acl", blocks)))
 }
 
 /// The `acl` blocks of a user or a group.

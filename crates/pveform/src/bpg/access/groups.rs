@@ -34,19 +34,9 @@ pub fn group() -> Generic {
         .hooks(Group)
 }
 
-pub fn lookup() -> Lookup {
-    let example = r#"data "proxmox_virtual_environment_group" "auditors" {
-  group_id = "auditors"
-}"#;
-    group().lookup("One group of users.", example)
-}
-
 pub fn listing() -> Listing {
     group()
-        .listing(
-            "All groups, as lists in the same order.",
-            r#"data "proxmox_virtual_environment_groups" "all" {}"#,
-        )
+        .listing("All groups, as lists in the same order.")
         .id("groups")
         .column("group_ids", "group_id")
         .column("comments", "comment")
@@ -65,17 +55,7 @@ impl Hooks for Group {
     }
 
     async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {
-        let Some(state) = generic.read_state(cx, prior).await? else {
-            return Ok(None);
-        };
-        Ok(Some(
-            state.with(
-                "acl",
-                Subject(prior["group_id"].text())
-                    .read_blocks(cx, prior)
-                    .await?,
-            ),
-        ))
+        acl::read_with_blocks(generic, cx, prior, "group_id").await
     }
 
     async fn write(&self, cx: &Context, change: &mut Change, request: Request<'_>) -> Result<()> {

@@ -21,9 +21,13 @@ pub fn types() -> Vec<Registration> {
         Registration::resource("proxmox_virtual_environment_group", groups::group),
         Registration::resource("proxmox_virtual_environment_role", roles::role),
         Registration::resource("proxmox_virtual_environment_user", users::user),
-        Registration::data_source("proxmox_virtual_environment_group", groups::lookup),
+        Registration::data_source("proxmox_virtual_environment_group", || {
+            groups::group().lookup("One group of users.")
+        }),
         Registration::data_source("proxmox_virtual_environment_groups", groups::listing),
-        Registration::data_source("proxmox_virtual_environment_role", roles::lookup),
+        Registration::data_source("proxmox_virtual_environment_role", || {
+            roles::role().lookup("One role and its privileges.")
+        }),
         Registration::data_source("proxmox_virtual_environment_roles", roles::listing),
         Registration::data_source("proxmox_virtual_environment_user", users::lookup),
         Registration::data_source("proxmox_virtual_environment_users", users::listing),

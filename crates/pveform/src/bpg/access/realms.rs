@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use pve::{Kind, Method, Params, PropertyString, path};
 
-use crate::generic::id;
 use crate::prelude::*;
 
 const PATH: &str = "/access/domains/{realm}";
@@ -214,13 +213,7 @@ impl Handler for RealmSync {
 impl Resource for RealmSync {
     async fn create(&self, cx: &Context, change: &mut Change) -> Result<()> {
         let (client, realm) = (cx.client()?, &change.planned["realm"]);
-        let values = cx
-            .definition()
-            .table
-            .to_api(&change.planned, &Value::Null)?;
-        let params = values.iter().fold(Params::new(), |params, (key, value)| {
-            params.with(key, value.concat())
-        });
+        let params = cx.definition().table.params(&change.planned)?;
         for warning in client
             .run(
                 Method::POST,

@@ -6,23 +6,13 @@ pub fn role() -> Generic {
     role_with(None)
 }
 
-pub fn lookup() -> Lookup {
-    let example = r#"data "proxmox_virtual_environment_role" "auditor" {
-  role_id = "PVEAuditor"
-}"#;
-    role().lookup("One role and its privileges.", example)
-}
-
 pub fn listing() -> Listing {
     role_with(Some(
         flag("special")
             .default(false)
             .doc("Whether the role is built in."),
     ))
-    .listing(
-        "All roles, as lists in the same order.",
-        r#"data "proxmox_virtual_environment_roles" "all" {}"#,
-    )
+    .listing("All roles, as lists in the same order.")
     .id("roles")
     .column("role_ids", "role_id")
     .column("privileges", "privileges")

@@ -5,7 +5,6 @@ use pve::{Client, Kind, Method, Params, path};
 
 use super::acl::{self, Subject};
 use super::{expiration_date, user_id, users};
-use crate::generic::id;
 use crate::prelude::*;
 
 const PATH: &str = "/access/users/{user_id}/token/{token_name}";

@@ -24,13 +24,6 @@ pub fn user() -> Generic {
                 .unreadable()
                 .create_only()
                 .doc("Password, which is kept in the state. Changing it needs a provider that logs in without a token."),
-            string("password_wo")
-                .api("password")
-                .write_only()
-                .create_only()
-                .conflicts_with("password")
-                .doc("Password that never reaches the state. It is sent on create and when its version changes."),
-            int("password_wo_version").local().doc("Change this number to send `password_wo` again."),
             acl::blocks_field().deprecated("Use the proxmox_acl resource instead."),
         ],
     )
@@ -40,7 +33,8 @@ pub fn user() -> Generic {
   email   = "ada@example.com"
 }"#,
     )
-    .import_id("ada@pve");
+    .import_id("ada@pve")
+    .with_write_only("password");
     Generic::new("/access/users/{user_id}", definition)
         .listed("/access/users?full=1")
         .updates(Updates::Blank)
@@ -48,20 +42,12 @@ pub fn user() -> Generic {
 }
 
 pub fn lookup() -> Lookup {
-    let example = r#"data "proxmox_virtual_environment_user" "root" {
-  user_id = "root@pam"
-}"#;
-    user()
-        .lookup("One user account.", example)
-        .with(group_list())
+    user().lookup("One user account.").with(group_list())
 }
 
 pub fn listing() -> Listing {
     user()
-        .listing(
-            "All user accounts, as lists in the same order.",
-            r#"data "proxmox_virtual_environment_users" "all" {}"#,
-        )
+        .listing("All user accounts, as lists in the same order.")
         .id("users")
         .column("user_ids", "user_id")
         .column("comments", "comment")
@@ -85,17 +71,7 @@ struct User;
 #[async_trait]
 impl Hooks for User {
     async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {
-        let Some(state) = generic.read_state(cx, prior).await? else {
-            return Ok(None);
-        };
-        Ok(Some(
-            state.with(
-                "acl",
-                Subject(prior["user_id"].text())
-                    .read_blocks(cx, prior)
-                    .await?,
-            ),
-        ))
+        acl::read_with_blocks(generic, cx, prior, "user_id").await
     }
 
     async fn write(&self, cx: &Context, change: &mut Change, request: Request<'_>) -> Result<()> {

@@ -85,7 +85,7 @@ pub fn job() -> Generic {
 pub fn listing() -> Listing {
     job()
         .showing("id schedule storage enabled node all vmid pool mode compress prune_backups protected notes_template mailto mailnotification")
-        .listing("All backup jobs.", r#"data "proxmox_backup_jobs" "all" {}"#)
+        .listing("All backup jobs.")
         .id("backup_jobs")
         .rows("jobs", "The jobs, in the order of their names.")
 }

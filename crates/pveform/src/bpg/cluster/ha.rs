@@ -3,7 +3,6 @@
 use pve::{Kind, Lenient, Params, Version};
 
 use super::{comment, entry_name};
-use crate::generic::id;
 use crate::prelude::*;
 
 const GROUPS: &str = "/cluster/ha/groups";
@@ -61,13 +60,6 @@ resource "proxmox_haresource" "router" {
         .hooks(HaResource)
 }
 
-pub fn resource_lookup() -> Lookup {
-    let example = r#"data "proxmox_haresource" "router" {
-  resource_id = "vm:100"
-}"#;
-    resource().lookup("The HA settings of one guest.", example)
-}
-
 pub fn group() -> Generic {
     let definition = Definition::framework(
         "A group of nodes that HA guests prefer. Proxmox VE 9 has `proxmox_harule` instead.",
@@ -97,19 +89,9 @@ pub fn group() -> Generic {
         .hooks(Group)
 }
 
-pub fn group_lookup() -> Lookup {
-    let example = r#"data "proxmox_hagroup" "front" {
-  group = "front"
-}"#;
-    group().lookup("One HA group of Proxmox VE 8.", example)
-}
-
 pub fn group_listing() -> Listing {
     group()
-        .listing(
-            "The names of all HA groups of Proxmox VE 8.",
-            r#"data "proxmox_hagroups" "all" {}"#,
-        )
+        .listing("The names of all HA groups of Proxmox VE 8.")
         .id("hagroups")
         .set_column("group_ids", "group")
 }
@@ -280,7 +262,6 @@ impl Handler for Resources {
                 .doc("The guests, such as `vm:100`."),
         ];
         Definition::framework("The guests that are under high availability.", fields)
-            .example(r#"data "proxmox_haresources" "all" {}"#)
     }
 }
 

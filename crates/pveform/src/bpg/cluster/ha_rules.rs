@@ -2,7 +2,6 @@
 
 use super::ha::{guest_reference, node_priorities};
 use super::{comment, disable, entry_name};
-use crate::generic::id;
 use crate::prelude::*;
 
 const NODE_AFFINITY: &str = "node-affinity";

@@ -3,7 +3,6 @@
 use pve::{Params, path};
 
 use super::{comment, entry_name};
-use crate::generic::id;
 use crate::prelude::*;
 
 pub fn pci() -> Generic {
@@ -78,27 +77,6 @@ pub fn directory() -> Generic {
     Generic::new("/cluster/mapping/dir/{name}", definition)
         .listed("/cluster/mapping/dir")
         .since(8, 4)
-}
-
-pub fn pci_lookup() -> Lookup {
-    let example = r#"data "proxmox_hardware_mapping_pci" "gpu" {
-  name = "gpu"
-}"#;
-    pci().lookup("One PCI mapping.", example)
-}
-
-pub fn usb_lookup() -> Lookup {
-    let example = r#"data "proxmox_hardware_mapping_usb" "radio" {
-  name = "radio"
-}"#;
-    usb().lookup("One USB mapping.", example)
-}
-
-pub fn directory_lookup() -> Lookup {
-    let example = r#"data "proxmox_hardware_mapping_dir" "share" {
-  name = "share"
-}"#;
-    directory().lookup("One directory mapping.", example)
 }
 
 fn fields(entry: Vec<Field>, extra: Option<Field>) -> Table {

@@ -3,7 +3,6 @@
 use pve::{Method, Version};
 
 use super::{disable, entry_name};
-use crate::generic::id;
 use crate::prelude::*;
 
 const PATH: &str = "/cluster/metrics/server/{name}";
@@ -33,8 +32,6 @@ pub fn server() -> Generic {
             int("influx_max_body_size").api("max-body-size").range(1..).doc("Largest request to InfluxDB, in bytes."),
             flag("influx_verify").api("verify-certificate").doc("Checks InfluxDB's certificate, as Proxmox does by default."),
             string("influx_token").api("token").sensitive().unreadable().doc("InfluxDB access token, or `user:password`."),
-            string("influx_token_wo").api("token").write_only().conflicts_with("influx_token").doc("Like `influx_token`, but never in a plan or the state."),
-            int("influx_token_wo_version").local().requires("influx_token_wo").doc("Change this number to send `influx_token_wo` again."),
             string("graphite_path").api("path").doc("Root of the metrics' names in Graphite."),
             string("graphite_proto").api("proto").one_of(["udp", "tcp"]).doc("Protocol for Graphite. By default `udp`."),
             string("opentelemetry_proto").api("otel-protocol").one_of(["http", "https"]).doc("Protocol for OpenTelemetry. By default `https`."),
@@ -55,17 +52,11 @@ pub fn server() -> Generic {
   port   = 8089
 }"#,
     )
-    .import_id("influx");
+    .import_id("influx")
+    .with_write_only("influx_token");
     Generic::new(PATH, definition)
         .created_by(Method::POST, PATH)
         .hooks(Server)
-}
-
-pub fn lookup() -> Lookup {
-    let example = r#"data "proxmox_metrics_server" "influx" {
-  name = "influx"
-}"#;
-    server().lookup("One metric server.", example)
 }
 
 struct Server;

@@ -21,16 +21,30 @@ pub fn types() -> Vec<Registration> {
         Registration::resource("proxmox_harule", ha_rules::rule),
         Registration::resource("proxmox_metrics_server", metrics::server),
         Registration::resource("proxmox_replication", replication::job),
-        Registration::data_source("proxmox_hagroup", ha::group_lookup),
+        Registration::data_source("proxmox_hagroup", || {
+            ha::group().lookup("One HA group of Proxmox VE 8.")
+        }),
         Registration::data_source("proxmox_hagroups", ha::group_listing),
-        Registration::data_source("proxmox_hardware_mapping_dir", mappings::directory_lookup),
-        Registration::data_source("proxmox_hardware_mapping_pci", mappings::pci_lookup),
-        Registration::data_source("proxmox_hardware_mapping_usb", mappings::usb_lookup),
+        Registration::data_source("proxmox_hardware_mapping_dir", || {
+            mappings::directory().lookup("One directory mapping.")
+        }),
+        Registration::data_source("proxmox_hardware_mapping_pci", || {
+            mappings::pci().lookup("One PCI mapping.")
+        }),
+        Registration::data_source("proxmox_hardware_mapping_usb", || {
+            mappings::usb().lookup("One USB mapping.")
+        }),
         Registration::data_source("proxmox_hardware_mappings", || mappings::Mappings),
-        Registration::data_source("proxmox_haresource", ha::resource_lookup),
+        Registration::data_source("proxmox_haresource", || {
+            ha::resource().lookup("The HA settings of one guest.")
+        }),
         Registration::data_source("proxmox_haresources", || ha::Resources),
-        Registration::data_source("proxmox_metrics_server", metrics::lookup),
-        Registration::data_source("proxmox_replication", replication::lookup),
+        Registration::data_source("proxmox_metrics_server", || {
+            metrics::server().lookup("One metric server.")
+        }),
+        Registration::data_source("proxmox_replication", || {
+            replication::job().lookup("One replication job.")
+        }),
         Registration::data_source("proxmox_replications", replication::listing),
     ];
     let others = [

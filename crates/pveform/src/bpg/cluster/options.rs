@@ -3,7 +3,6 @@
 use pve::{PropertyString, Version};
 
 use super::notes;
-use crate::generic::id;
 use crate::prelude::*;
 
 const KEYBOARDS: &str = "de de-ch da en-gb en-us es fi fr fr-be fr-ca fr-ch hu is it ja lt mk nl no pl pt pt-br sv sl tr";

@@ -40,13 +40,6 @@ pub fn job() -> Generic {
         .hooks(Job)
 }
 
-pub fn lookup() -> Lookup {
-    let example = r#"data "proxmox_replication" "database" {
-  id = "100-0"
-}"#;
-    job().lookup("One replication job.", example)
-}
-
 pub fn listing() -> Listing {
     let mut job = job();
     let removal = string("remove_job").doc("`local` or `full` while the job is being removed.");
@@ -58,11 +51,8 @@ pub fn listing() -> Listing {
         .cloned()
         .chain([removal])
         .collect();
-    job.listing(
-        "All replication jobs.",
-        r#"data "proxmox_replications" "all" {}"#,
-    )
-    .plain_rows("replications", "The jobs, in the order of their ids.")
+    job.listing("All replication jobs.")
+        .plain_rows("replications", "The jobs, in the order of their ids.")
 }
 
 struct Job;

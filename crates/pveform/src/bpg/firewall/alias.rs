@@ -1,12 +1,10 @@
 //! A name for an address or a network.
 
 use pve::{Method, Params, Path};
-use tf_plugin::{Call, Result, Value};
 
 use super::named::{Collection, refuse_node};
 use super::{comment, scope, trimmed};
-use crate::plugin::Handler;
-use crate::table::{Definition, string};
+use crate::prelude::*;
 
 pub struct Alias;
 

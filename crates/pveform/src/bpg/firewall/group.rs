@@ -1,13 +1,10 @@
 //! A security group: a named list of rules that other lists include.
 
-use async_trait::async_trait;
 use pve::Path;
-use tf_plugin::{Call, Plan, Result, Value};
 
 use super::named::Collection;
 use super::{comment, lower_case, rules, scope};
-use crate::plugin::{Context, Handler};
-use crate::table::{Definition, string};
+use crate::prelude::*;
 
 pub struct Group;
 

@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::LazyLock;
 
-use async_trait::async_trait;
 use ipnet::IpNet;
 use pve::{Method, Params, Path};
-use tf_plugin::{Call, Diagnostic, Result, Value};
 
 use super::alias::without_host_prefix;
-use super::named::{Collection, params, refuse_node};
+use super::named::{Collection, refuse_node};
 use super::{comment, lower_case, scope};
-use crate::plugin::{Context, Handler};
-use crate::table::{Definition, Table, blocks, flag, string};
+use crate::prelude::*;
 
 static ENTRY: LazyLock<Table> = LazyLock::new(|| {
     Table::from([
@@ -83,11 +80,6 @@ impl Collection for IpSet {
     }
 
     async fn write_members(&self, cx: &Context, path: &Path, wanted: &Value) -> Result<()> {
-        let encode = |entry: &Value| {
-            ENTRY
-                .to_api(entry, &Value::Null)
-                .map(|values| params(&values))
-        };
         let live = entries(cx, path).await?;
         let mut live: BTreeMap<_, _> = live
             .iter()
@@ -96,10 +88,10 @@ impl Collection for IpSet {
         // An exception comes before its network and goes after it, so the set is never wider than it was or will be.
         let mut writes = Vec::new();
         for entry in wanted["cidr"].items() {
-            let (turn, mut new) = (u8::from(!entry["nomatch"].is_true()), encode(entry)?);
+            let (turn, mut new) = (u8::from(!entry["nomatch"].is_true()), ENTRY.params(entry)?);
             match live.remove(entry["name"].text()) {
                 None => writes.push((turn, Method::POST, path.clone(), new)),
-                Some(old) if encode(&ENTRY.canonical(old.clone()))? != new => {
+                Some(old) if ENTRY.params(&ENTRY.canonical(old.clone()))? != new => {
                     new.remove("cidr");
                     writes.push((turn, Method::PUT, path.join(old["name"].text()), new));
                 }

@@ -9,8 +9,7 @@ mod reorder;
 mod rules;
 mod scope;
 
-use crate::plugin::Registration;
-use crate::table::{Field, string};
+use crate::prelude::*;
 
 const POLICIES: [&str; 3] = ["ACCEPT", "DROP", "REJECT"];
 

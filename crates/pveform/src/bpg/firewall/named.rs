@@ -1,12 +1,9 @@
 //! What aliases, IP sets and security groups share: each is a row in a list, and is renamed in place.
 
-use async_trait::async_trait;
 use pve::{Kind, Lenient, Method, Params, Path};
-use tf_plugin::{Call, Change, Diagnostic, Plan, Private, Result, Value};
 
 use super::scope;
-use crate::plugin::{Context, Handler, Resource};
-use crate::table::{Definition, Encoded};
+use crate::prelude::*;
 
 /// One kind of named object. Its table gives the keys of its row, and marks its members as unsent.
 #[async_trait]
@@ -52,11 +49,12 @@ pub trait Collection: Handler {
         let keys = id
             .rsplit_once('/')
             .and_then(|(owner, name)| Some(scope::parse(owner)?.with("name", name)));
-        scope::imported(
-            keys,
-            id,
-            "cluster/NAME, vm/NODE/ID/NAME or container/NODE/ID/NAME",
-        )
+        keys.ok_or_else(|| {
+            invalid_import_id(
+                id,
+                "cluster/NAME, vm/NODE/ID/NAME or container/NODE/ID/NAME",
+            )
+        })
     }
 }
 
@@ -175,14 +173,8 @@ pub fn refuse_node(config: &Value) -> Result<()> {
     Err(Diagnostic::error("A node has no aliases or IP sets of its own", advice).at("node_name"))
 }
 
-pub fn params(values: &Encoded) -> Params {
-    values.iter().fold(Params::new(), |params, (key, value)| {
-        params.with(key, value.concat())
-    })
-}
-
 fn row(cx: &Context, object: &Value) -> Result<Params> {
-    Ok(params(&cx.definition().table.to_api(object, &Value::Null)?))
+    cx.definition().table.params(object)
 }
 
 async fn write(

@@ -1,13 +1,9 @@
 //! The switches and policies of each kind of firewall.
 
-use async_trait::async_trait;
 use pve::Params;
-use tf_plugin::{Call, Change, Plan, Private, Result, Value};
 
 use super::{POLICIES, log_level, scope};
-use crate::generic::{Generic, Hooks, Request, id};
-use crate::plugin::{Context, Handler, Resource};
-use crate::table::{Definition, Field, block, exactly_one_of, flag, int, string};
+use crate::prelude::*;
 
 pub fn cluster() -> Generic {
     let limit = [
@@ -215,10 +211,7 @@ impl Resource for Guest {
 
     async fn create(&self, cx: &Context, change: &mut Change) -> Result<()> {
         self.update(cx, change).await?;
-        change.state.set(
-            "id",
-            scope::hashed_id("options", &change.planned, "options"),
-        );
+        change.state = scope::with_id(change.planned.clone(), "options", "options");
         Ok(())
     }
 
@@ -240,15 +233,9 @@ impl Resource for Guest {
     }
 
     async fn update(&self, cx: &Context, change: &mut Change) -> Result<()> {
-        let options = cx
-            .definition()
-            .table
-            .to_api(&change.planned, &Value::Null)?;
+        let options = cx.definition().table.params(&change.planned)?;
         cx.client()?
-            .put(
-                scope::path(&change.planned, "options"),
-                super::named::params(&options),
-            )
+            .put(scope::path(&change.planned, "options"), options)
             .await?;
         change.state = change.planned.clone();
         Ok(())
@@ -259,14 +246,9 @@ impl Resource for Guest {
     }
 
     async fn import(&self, _cx: &Context, id: &str, _private: &mut Private) -> Result<Value> {
-        let keys = scope::imported(
-            scope::parse(id).filter(scope::is_guest),
-            id,
-            "vm/NODE/ID or container/NODE/ID",
-        )?;
-        Ok(keys
-            .clone()
-            .with("id", scope::hashed_id("options", &keys, "options")))
+        let keys = scope::parse(id).filter(scope::is_guest);
+        let keys = keys.ok_or_else(|| invalid_import_id(id, "vm/NODE/ID or container/NODE/ID"))?;
+        Ok(scope::with_id(keys, "options", "options"))
     }
 }
 

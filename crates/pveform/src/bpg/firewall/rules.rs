@@ -2,15 +2,11 @@
 
 use std::sync::LazyLock;
 
-use async_trait::async_trait;
 use pve::{Client, Contended, Lenient, Method, Params, Path, Permit};
-use tf_plugin::{Call, Change, Diagnostic, Plan, Private, Result, Value};
 
-use super::named::params;
 use super::reorder::{Rule, Step, steps};
 use super::{POLICIES, comment, log_level, lower_case, scope, trimmed};
-use crate::plugin::{Context, Handler, Resource};
-use crate::table::{Definition, Field, Table, blocks, flag, int, string};
+use crate::prelude::*;
 
 /// What a rule that includes a security group cannot have.
 const NOT_FOR_GROUPS: [&str; 9] = [
@@ -89,10 +85,7 @@ impl Resource for Rules {
                 advice,
             ));
         }
-        change.state = change
-            .planned
-            .clone()
-            .with("id", scope::hashed_id("rule", &change.planned, "rules"));
+        change.state = scope::with_id(change.planned.clone(), "rule", "rules");
         list.rewrite(wanted).await
     }
 
@@ -129,14 +122,9 @@ impl Resource for Rules {
     }
 
     async fn import(&self, _cx: &Context, id: &str, _private: &mut Private) -> Result<Value> {
-        let keys = scope::imported(
-            scope::parse(id),
-            id,
-            "cluster, node/NODE, vm/NODE/ID or container/NODE/ID",
-        )?;
-        Ok(keys
-            .clone()
-            .with("id", scope::hashed_id("rule", &keys, "rules")))
+        let forms = "cluster, node/NODE, vm/NODE/ID or container/NODE/ID";
+        let keys = scope::parse(id).ok_or_else(|| invalid_import_id(id, forms))?;
+        Ok(scope::with_id(keys, "rule", "rules"))
     }
 }
 

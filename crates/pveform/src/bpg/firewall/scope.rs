@@ -1,9 +1,8 @@
 //! Whose firewall an object is in: the cluster's, a node's or a guest's.
 
 use pve::Path;
-use tf_plugin::{Diagnostic, Plan, Result, Value};
 
-use crate::table::{Field, int, string};
+use crate::prelude::*;
 
 /// The attribute that names each kind of guest, its word in an import id, and its word in the API.
 const GUESTS: [(&str, &str, &str); 2] = [
@@ -45,10 +44,13 @@ pub fn path(object: &Value, part: &'static str) -> Path {
         .sub(part)
 }
 
-/// bpg's id for the rules or options of a firewall: the CRC-32 of their path.
-pub fn hashed_id(prefix: &str, object: &Value, part: &str) -> String {
-    let path = format!("{}/firewall/{part}", segments(object).join("/"));
-    format!("{prefix}-{}", crc32fast::hash(path.as_bytes()))
+/// Adds bpg's id for the rules or options of a firewall: the CRC-32 of their path.
+pub fn with_id(object: Value, prefix: &str, part: &str) -> Value {
+    let path = format!("{}/firewall/{part}", segments(&object).join("/"));
+    object.with(
+        "id",
+        format!("{prefix}-{}", crc32fast::hash(path.as_bytes())),
+    )
 }
 
 /// A guest's firewall is kept by its id, so it follows the guest to another node.
@@ -81,15 +83,6 @@ pub fn parse(id: &str) -> Option<Value> {
         }
         _ => None,
     }
-}
-
-pub fn imported(keys: Option<Value>, id: &str, forms: &str) -> Result<Value> {
-    keys.ok_or_else(|| {
-        Diagnostic::error(
-            "Invalid import id",
-            format!("{id:?} does not have the form {forms}."),
-        )
-    })
 }
 
 fn segments(object: &Value) -> Vec<String> {

@@ -5,13 +5,9 @@ pub mod staging;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use ipnet::IpNet;
-use tf_plugin::{Call, Change, Diagnostic, Plan, Result, Value};
 
-use crate::generic::{Generic, Hooks, Operation, Request, id};
-use crate::plugin::{Context, Registration};
-use crate::table::{Definition, Field, flag, int, list, string};
+use crate::prelude::*;
 use staging::Target;
 
 const RELOAD_SECONDS: i64 = 100;

@@ -9,12 +9,10 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use pve::{Client, Kind, Lenient, Method, Params, Path, Upid, path};
-use tf_plugin::{Change, Diagnostic, Result, Value};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::generic::Request;
-use crate::plugin::Context;
+use crate::prelude::*;
 
 /// The CLI does not say how many changes are coming, but sends those that are ready within this time of each other.
 const QUIET: Duration = Duration::from_millis(100);

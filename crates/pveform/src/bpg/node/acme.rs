@@ -71,19 +71,13 @@ pub fn account_lookup() -> Lookup {
     ];
     Generic::new(ACCOUNT, Definition::framework("", fields))
         .hooks(NamedOrDefault)
-        .lookup(
-            "One ACME account. It needs the password of `root@pam`.",
-            r#"data "proxmox_acme_account" "default" {}"#,
-        )
+        .lookup("One ACME account. It needs the password of `root@pam`.")
         .with(name)
 }
 
 pub fn account_listing() -> Listing {
     account()
-        .listing(
-            "The names of all ACME accounts.",
-            r#"data "proxmox_acme_accounts" "all" {}"#,
-        )
+        .listing("The names of all ACME accounts.")
         .set_column("accounts", "name")
 }
 
@@ -94,8 +88,6 @@ pub fn dns_plugin() -> Generic {
             entry_name("plugin").api("id").doc("Name of the plugin."),
             string("api").required().doc("DNS service, by its name in acme.sh, such as `cf`."),
             variables("data").doc("The service's settings, such as `CF_Token`. They are shown in plans, unless marked `sensitive`."),
-            variables("data_wo").write_only().conflicts_with("data").doc("Like `data`, but never in a plan or the state."),
-            int("data_wo_version").local().requires("data_wo").doc("Change this number to send `data_wo` again."),
             flag("disable").zero_means_unset().doc("Switches the plugin off."),
             int("validation_delay").api("validation-delay").default(30).range(0..=172_800).doc("Seconds that DNS gets before the authority looks."),
             string("digest").optional_computed().volatile().unsent().doc("Checksum of all plugins' settings. If it is set, an update fails once they have changed."),
@@ -108,25 +100,22 @@ pub fn dns_plugin() -> Generic {
   data   = { CF_Token = sensitive("api-token") }
 }"#,
     )
-    .import_id("cloudflare");
+    .import_id("cloudflare")
+    .with_write_only("data");
     Generic::new(PLUGIN, definition)
         .constant("type", "dns")
         .hooks(DnsPlugin)
 }
 
 pub fn plugin_lookup() -> Lookup {
-    let example = r#"data "proxmox_acme_plugin" "standalone" {
-  plugin = "standalone"
-}"#;
-    any_plugin().lookup("One ACME plugin.", example)
+    any_plugin()
+        .lookup("One ACME plugin.")
+        .for_example("plugin", "standalone")
 }
 
 pub fn plugin_listing() -> Listing {
     any_plugin()
-        .listing(
-            "All ACME plugins.",
-            r#"data "proxmox_acme_plugins" "all" {}"#,
-        )
+        .listing("All ACME plugins.")
         .rows("plugins", "The plugins, in the order of their names.")
 }
 

@@ -6,7 +6,6 @@ use pve::{Method, Params, PropertyString, path};
 
 use super::certificate::{PATH, installed, refuse_to_overwrite, remove};
 use super::{node_name, timestamp};
-use crate::generic::id;
 use crate::prelude::*;
 
 /// Where a node's configuration keeps the domains that have a plugin.

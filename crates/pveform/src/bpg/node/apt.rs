@@ -3,7 +3,6 @@
 use pve::{Contended, Method, Params, path};
 
 use super::node_name;
-use crate::generic::id;
 use crate::prelude::*;
 
 const PATH: &str = "/nodes/{node}/apt/repositories";
@@ -75,30 +74,18 @@ pub fn standard() -> Generic {
 }
 
 pub fn repository_lookup() -> Lookup {
-    let example = r#"data "proxmox_apt_repository" "enterprise" {
-  node      = "pve"
-  file_path = "/etc/apt/sources.list.d/pve-enterprise.sources"
-  index     = 0
-}"#;
     repository()
-        .lookup("One entry of a node's APT sources.", example)
+        .lookup("One entry of a node's APT sources.")
         .asking_for("file_path")
         .asking_for("index")
 }
 
 pub fn standard_lookup() -> Lookup {
-    let example = r#"data "proxmox_apt_standard_repository" "enterprise" {
-  node   = "pve"
-  handle = "enterprise"
-}"#;
     standard()
         .hooks(Standard {
             must_be_added: false,
         })
-        .lookup(
-            "One of Proxmox's own repositories, and where a node has it.",
-            example,
-        )
+        .lookup("One of Proxmox's own repositories, and where a node has it.")
         .asking_for("handle")
 }
 

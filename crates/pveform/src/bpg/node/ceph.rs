@@ -5,7 +5,6 @@
 use pve::{Params, Size, path};
 
 use super::data_pool::{DataPool, Guarded, bytes_in_words, force_destroy};
-use crate::generic::id;
 use crate::prelude::*;
 
 /// Of an erasure-coded pair, these are the replicated half's, and the others the data's.
@@ -211,7 +210,6 @@ impl Handler for Status {
                 .doc("Monitors that are in the quorum."),
         ];
         Definition::framework("The health of the Ceph cluster.", fields)
-            .example(r#"data "proxmox_ceph_status" "this" {}"#)
     }
 }
 

@@ -39,10 +39,16 @@ pub fn types() -> Vec<Registration> {
         Registration::resource("proxmox_virtual_environment_time", settings::time),
         Registration::data_source("proxmox_ceph_status", || ceph::Status),
         Registration::data_source("proxmox_hardware_pci", || pci::Devices),
-        Registration::data_source("proxmox_node_config", settings::config_lookup),
-        Registration::data_source("proxmox_virtual_environment_dns", settings::dns_lookup),
+        Registration::data_source("proxmox_node_config", || {
+            settings::config().lookup("The notes of a node.")
+        }),
+        Registration::data_source("proxmox_virtual_environment_dns", || {
+            settings::dns().lookup("The resolver settings of a node.")
+        }),
         Registration::data_source("proxmox_virtual_environment_hosts", settings::hosts_lookup),
-        Registration::data_source("proxmox_virtual_environment_time", settings::time_lookup),
+        Registration::data_source("proxmox_virtual_environment_time", || {
+            settings::time().lookup("The time and the time zone of a node.")
+        }),
     ];
     renamed
         .into_iter()

@@ -1,13 +1,11 @@
 //! A node's resolver, hosts file, time zone and notes.
 
-use std::net::IpAddr;
-
 use jiff::tz::Offset;
 use pve::Method;
 
 use super::{moment, node_name, timestamp};
 use crate::bpg::cluster::notes;
-use crate::generic::id;
+use crate::bpg::network::ip;
 use crate::prelude::*;
 
 const SERVER_KEYS: [&str; 3] = ["dns1", "dns2", "dns3"];
@@ -30,7 +28,7 @@ pub fn dns() -> Generic {
                 .api("search")
                 .required()
                 .doc("Search domain."),
-            list(address("servers"))
+            list(ip("servers"))
                 .max_items(SERVER_KEYS.len())
                 .same_if(|prior, new| distinct(prior) == distinct(new))
                 .doc("Up to three name servers, in order. Left out, the node has none."),
@@ -51,7 +49,7 @@ pub fn dns() -> Generic {
 pub fn hosts() -> Generic {
     let entry = || {
         [
-            address("address").required().doc("IP address."),
+            ip("address").required().doc("IP address."),
             list(string("hostnames").pattern(r"[^\s#]+", "one name, without spaces or `#`"))
                 .required()
                 .doc("Names of that address."),
@@ -135,34 +133,10 @@ pub fn config() -> Generic {
     Generic::new("/nodes/{node_name}/config", definition).singleton()
 }
 
-pub fn dns_lookup() -> Lookup {
-    let example = r#"data "proxmox_virtual_environment_dns" "pve" {
-  node_name = "pve"
-}"#;
-    dns().lookup("The resolver settings of a node.", example)
-}
-
 pub fn hosts_lookup() -> Lookup {
-    let example = r#"data "proxmox_virtual_environment_hosts" "pve" {
-  node_name = "pve"
-}"#;
     hosts()
         .showing("id node_name entries addresses hostnames digest")
-        .lookup("A node's `/etc/hosts`.", example)
-}
-
-pub fn time_lookup() -> Lookup {
-    let example = r#"data "proxmox_virtual_environment_time" "pve" {
-  node_name = "pve"
-}"#;
-    time().lookup("The time and the time zone of a node.", example)
-}
-
-pub fn config_lookup() -> Lookup {
-    let example = r#"data "proxmox_node_config" "pve" {
-  node_name = "pve"
-}"#;
-    config().lookup("The notes of a node.", example)
+        .lookup("A node's `/etc/hosts`.")
 }
 
 /// A file that every write replaces, and that a node cannot do without.
@@ -172,15 +146,6 @@ fn whole_file(path: &'static str, method: Method, definition: Definition) -> Gen
         .updates(Updates::Whole)
         .imported_as("{node_name}")
         .kept_on_destroy()
-}
-
-fn address(name: &'static str) -> Field {
-    string(name)
-        .normalize(|text| text.trim().into())
-        .check(|text| match text.text().parse::<IpAddr>() {
-            Ok(_) => Ok(()),
-            Err(_) => Err("It must be an IPv4 or IPv6 address.".into()),
-        })
 }
 
 struct Dns;

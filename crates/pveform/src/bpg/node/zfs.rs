@@ -4,7 +4,6 @@ use pve::{Lenient, Params, path};
 
 use super::data_pool::{DataPool, Guarded, bytes_in_words, force_destroy};
 use super::node_name;
-use crate::generic::id;
 use crate::prelude::*;
 
 pub fn pool() -> Generic {

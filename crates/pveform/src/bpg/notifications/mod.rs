@@ -4,7 +4,6 @@ mod matcher;
 mod targets;
 
 use super::cluster::{comment, disable, entry_name};
-use crate::generic::id;
 use crate::prelude::*;
 
 pub fn types() -> Vec<Registration> {

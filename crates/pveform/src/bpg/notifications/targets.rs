@@ -49,15 +49,6 @@ pub fn smtp() -> Generic {
             .sensitive()
             .unreadable()
             .doc("Password to log in with."),
-        string("password_wo")
-            .api("password")
-            .write_only()
-            .conflicts_with("password")
-            .doc("Like `password`, but never in a plan or the state."),
-        int("password_wo_version")
-            .local()
-            .requires("password_wo")
-            .doc("Change this number to send `password_wo` again."),
     ];
     let definition = Definition::framework(
         "Sends notifications by mail, through an SMTP server.",
@@ -71,7 +62,8 @@ pub fn smtp() -> Generic {
   mailto       = ["admins@example.com"]
 }"#,
     )
-    .import_id("relay");
+    .import_id("relay")
+    .with_write_only("password");
     generic("/cluster/notifications/endpoints/smtp/{name}", definition).hooks(Mail)
 }
 
@@ -82,14 +74,6 @@ pub fn gotify() -> Generic {
             .sensitive()
             .unreadable()
             .doc("Token of the Gotify application."),
-        string("token_wo")
-            .api("token")
-            .write_only()
-            .doc("Like `token`, but never in a plan or the state."),
-        int("token_wo_version")
-            .local()
-            .requires("token_wo")
-            .doc("Change this number to send `token_wo` again."),
     ];
     let definition = Definition::framework("Sends notifications to a Gotify server.", fields(own))
         .example(
@@ -99,7 +83,8 @@ pub fn gotify() -> Generic {
   token  = "application-token"
 }"#,
         )
-        .import_id("phones");
+        .import_id("phones")
+        .with_write_only("token");
     generic("/cluster/notifications/endpoints/gotify/{name}", definition).hooks(Gotify)
 }
 
@@ -110,8 +95,6 @@ pub fn webhook() -> Generic {
         named_values("headers").api("header").doc("HTTP headers by name."),
         string("body").convert(encode, |body| decode(body.text())).doc("Body of the request, in which `{{ title }}`, `{{ message }}` and the like are filled in."),
         named_values("secrets").api("secret").sensitive().unreadable().doc("Values for `{{ secrets.name }}` in the templates, which Proxmox never shows."),
-        named_values("secrets_wo").api("secret").write_only().conflicts_with("secrets").doc("Like `secrets`, but never in a plan or the state."),
-        int("secrets_wo_version").local().requires("secrets_wo").doc("Change this number to send `secrets_wo` again."),
     ];
     let definition = Definition::framework(
         "Sends notifications as HTTP requests. It needs Proxmox VE 8.3.",
@@ -126,7 +109,8 @@ pub fn webhook() -> Generic {
   secrets = { key = "hook-key" }
 }"#,
     )
-    .import_id("chat");
+    .import_id("chat")
+    .with_write_only("secrets");
     generic(
         "/cluster/notifications/endpoints/webhook/{name}",
         definition,

@@ -1,12 +1,7 @@
 //! Applies pending SDN changes at the point in the graph where the user puts it.
 
-use async_trait::async_trait;
-use tf_plugin::{Change, Private, Result, Value};
-
 use crate::bpg::network::staging::apply_sdn;
-use crate::generic::id;
-use crate::plugin::{Context, Handler, Resource};
-use crate::table::{Definition, flag};
+use crate::prelude::*;
 
 pub struct Applier;
 

@@ -1,14 +1,10 @@
 //! Fabrics, which route between nodes, and each node's part in one.
 
-use async_trait::async_trait;
 use pve::PropertyString;
-use tf_plugin::{Call, Change, Result, Value};
 
 use super::Staged;
 use crate::bpg::network::{cidr, ip};
-use crate::generic::{Generic, Hooks, Operation, Request, Updates, id};
-use crate::plugin::Context;
-use crate::table::{Definition, Field, int, set, string};
+use crate::prelude::*;
 
 pub fn openfabric() -> Generic {
     let fields = [

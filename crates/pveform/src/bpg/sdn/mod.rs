@@ -5,13 +5,8 @@ mod fabric;
 mod vnet;
 mod zone;
 
-use async_trait::async_trait;
-use tf_plugin::{Call, Change, Diagnostic, Result, Value};
-
 use super::network::staging::{self, SDN_LIMIT, Target};
-use crate::generic::{Hooks, Request};
-use crate::plugin::{Context, Registration};
-use crate::table::{Field, string};
+use crate::prelude::*;
 
 pub fn types() -> Vec<Registration> {
     let with_long_names = [
@@ -34,70 +29,38 @@ pub fn types() -> Vec<Registration> {
         Registration::data_source("proxmox_sdn_vnets", vnet::vnets),
         Registration::data_source("proxmox_sdn_subnet", vnet::subnet_lookup),
         Registration::data_source("proxmox_sdn_zone_simple", || {
-            zone::simple().lookup(
-                "Reads a simple zone.",
-                "data \"proxmox_sdn_zone_simple\" \"lab\" {\n  id = \"lab\"\n}",
-            )
+            zone::simple().lookup("Reads a simple zone.")
         }),
         Registration::data_source("proxmox_sdn_zone_vlan", || {
-            zone::vlan().lookup(
-                "Reads a VLAN zone.",
-                "data \"proxmox_sdn_zone_vlan\" \"campus\" {\n  id = \"campus\"\n}",
-            )
+            zone::vlan().lookup("Reads a VLAN zone.")
         }),
         Registration::data_source("proxmox_sdn_zone_qinq", || {
-            zone::qinq().lookup(
-                "Reads a QinQ zone.",
-                "data \"proxmox_sdn_zone_qinq\" \"tenant\" {\n  id = \"tenant\"\n}",
-            )
+            zone::qinq().lookup("Reads a QinQ zone.")
         }),
         Registration::data_source("proxmox_sdn_zone_vxlan", || {
-            zone::vxlan().lookup(
-                "Reads a VXLAN zone.",
-                "data \"proxmox_sdn_zone_vxlan\" \"overlay\" {\n  id = \"overlay\"\n}",
-            )
+            zone::vxlan().lookup("Reads a VXLAN zone.")
         }),
         Registration::data_source("proxmox_sdn_zone_evpn", || {
-            zone::evpn().lookup(
-                "Reads an EVPN zone.",
-                "data \"proxmox_sdn_zone_evpn\" \"routed\" {\n  id = \"routed\"\n}",
-            )
+            zone::evpn().lookup("Reads an EVPN zone.")
         }),
-        Registration::data_source("proxmox_sdn_vnet", || {
-            vnet::vnet().lookup(
-                "Reads a VNet.",
-                "data \"proxmox_sdn_vnet\" \"sandbox\" {\n  id = \"sandbox\"\n}",
-            )
-        }),
+        Registration::data_source("proxmox_sdn_vnet", || vnet::vnet().lookup("Reads a VNet.")),
         Registration::data_source("proxmox_sdn_fabric_openfabric", || {
-            fabric::openfabric().lookup(
-                "Reads an OpenFabric fabric.",
-                "data \"proxmox_sdn_fabric_openfabric\" \"mesh\" {\n  id = \"mesh\"\n}",
-            )
+            fabric::openfabric().lookup("Reads an OpenFabric fabric.")
         }),
         Registration::data_source("proxmox_sdn_fabric_ospf", || {
-            fabric::ospf().lookup(
-                "Reads an OSPF fabric.",
-                "data \"proxmox_sdn_fabric_ospf\" \"core\" {\n  id = \"core\"\n}",
-            )
+            fabric::ospf().lookup("Reads an OSPF fabric.")
         }),
         Registration::data_source("proxmox_sdn_fabric_node_openfabric", || {
-            let example = "data \"proxmox_sdn_fabric_node_openfabric\" \"pve\" {\n  fabric_id = \"mesh\"\n  node_id   = \"pve\"\n}";
-            fabric::openfabric_node()
-                .lookup("Reads a node's part in an OpenFabric fabric.", example)
+            fabric::openfabric_node().lookup("Reads a node's part in an OpenFabric fabric.")
         }),
         Registration::data_source("proxmox_sdn_fabric_node_ospf", || {
-            let example = "data \"proxmox_sdn_fabric_node_ospf\" \"pve\" {\n  fabric_id = \"core\"\n  node_id   = \"pve\"\n}";
-            fabric::ospf_node().lookup("Reads a node's part in an OSPF fabric.", example)
+            fabric::ospf_node().lookup("Reads a node's part in an OSPF fabric.")
         }),
     ];
     let controllers = [
         Registration::resource("proxmox_sdn_controller_evpn", zone::controller),
         Registration::data_source("proxmox_sdn_controller_evpn", || {
-            zone::controller().lookup(
-                "Reads an EVPN controller.",
-                "data \"proxmox_sdn_controller_evpn\" \"main\" {\n  id = \"main\"\n}",
-            )
+            zone::controller().lookup("Reads an EVPN controller.")
         }),
     ];
     with_long_names

@@ -1,15 +1,11 @@
 //! VNets, which guests use as bridges, and their subnets. Older releases replace either on update, so all is sent.
 
-use async_trait::async_trait;
 use ipnet::IpNet;
 use pve::{Kind, Lenient, Params, path};
-use tf_plugin::{Call, Change, Diagnostic, Result, Value};
 
 use super::{Staged, short_name};
 use crate::bpg::network::{cidr, ip};
-use crate::generic::{Generic, Hooks, Listing, Lookup, Operation, Request};
-use crate::plugin::Context;
-use crate::table::{Definition, Field, flag, int, nested, string};
+use crate::prelude::*;
 
 pub fn vnet() -> Generic {
     let settings = [
@@ -55,7 +51,7 @@ resource "proxmox_sdn_vnet" "sandbox" {
 
 pub fn vnets() -> Listing {
     vnet()
-        .listing("Lists the VNets.", r#"data "proxmox_sdn_vnets" "all" {}"#)
+        .listing("Lists the VNets.")
         .plain_rows("vnets", "The VNets, in the order of their names.")
 }
 
@@ -108,12 +104,9 @@ resource "proxmox_sdn_subnet" "sandbox" {
 }
 
 pub fn subnet_lookup() -> Lookup {
-    let example = r#"data "proxmox_sdn_subnet" "sandbox" {
-  vnet = "sandbox"
-  cidr = "192.0.2.0/24"
-}"#;
     subnet()
-        .lookup("Reads a subnet.", example)
+        .lookup("Reads a subnet.")
+        .for_example("cidr", "192.0.2.0/24")
         .with(subnet_id())
         .with(network())
         .with(dhcp_range().output().optional_computed())

@@ -1,14 +1,10 @@
 //! Zones, which decide how VNets are carried between nodes, and the controller of EVPN zones.
 
-use async_trait::async_trait;
 use pve::Params;
-use tf_plugin::{Change, Result, Value};
 
 use super::{Staged, short_name};
 use crate::bpg::network::ip;
-use crate::generic::{Generic, Hooks, Request};
-use crate::plugin::{Context, DataSource, Handler};
-use crate::table::{Definition, Field, Table, flag, int, objects, set, string};
+use crate::prelude::*;
 
 const ZONES: &str = "/cluster/sdn/zones";
 
@@ -280,7 +276,6 @@ impl Handler for Zones {
                 .doc("The zones, in the order of their names."),
         ];
         Definition::framework("Lists the SDN zones.", fields)
-            .example(r#"data "proxmox_sdn_zones" "all" {}"#)
     }
 }
 
