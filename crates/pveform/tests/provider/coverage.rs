@@ -7,21 +7,24 @@ use tf_plugin::Kind;
 
 use crate::harness::*;
 
-/// The text of the tests under `folder` that run `EveryField`.
-fn every_field_tests(folder: &Path) -> String {
-    let read = |entry: std::io::Result<std::fs::DirEntry>| match entry.unwrap().path() {
-        path if path.is_dir() => every_field_tests(&path),
-        path => std::fs::read_to_string(path).unwrap(),
-    };
-    let texts = std::fs::read_dir(folder).unwrap().map(read);
-    texts
-        .filter(|text| text.contains(concat!("EveryField", "::new")))
-        .collect()
+/// The text of a file, or of all the files in a folder.
+fn text_of(path: &Path) -> String {
+    match std::fs::read_dir(path) {
+        Ok(files) => files.map(|file| text_of(&file.unwrap().path())).collect(),
+        Err(_) => std::fs::read_to_string(path).unwrap(),
+    }
 }
 
 #[test]
-fn every_resource_is_named_by_an_every_field_test() {
-    let tests = every_field_tests(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/provider"));
+fn every_resource_is_named_by_a_module_that_tries_every_field() {
+    let modules = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/provider")
+        .read_dir()
+        .unwrap();
+    let tests: String = modules
+        .map(|module| text_of(&module.unwrap().path()))
+        .filter(|text| text.contains(concat!("EveryField", "::new")))
+        .collect();
     let resources = registrations()
         .iter()
         .filter(|of| of.kind == Kind::Resource);

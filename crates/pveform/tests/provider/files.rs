@@ -818,25 +818,26 @@ async fn every_field_of_an_upload() {
         std::fs::write(&path, name).unwrap();
         path.display().to_string()
     });
-    let local = json!({"source_raw": null, "source_file": [{"path": first}]});
+    let local = json!({"source_raw": null, "source_file": [{"path": first, "file_name": "d.iso"}]});
     every_field("proxmox_virtual_environment_file", raw("a.iso", "x"))
-        .sample("source_raw.file_name", "b.iso", "c.iso")
         .along_with("source_file", local)
         .sample("source_file.path", first, second)
-        .sample("source_file.file_name", "d.iso", "e.iso")
+        .tested_elsewhere(["source_raw.file_name", "source_file.file_name"])
         .tested_elsewhere(["content_type", "file_mode", "source_file.checksum"])
         .run(&Driver::new(sim!(nodes: 2)))
         .await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn timeout_upload_limits_the_upload() {
-    for (seconds, is_enough) in [(5, false), (60, true)] {
-        let driver = Driver::new(sim!());
-        let slow = Fault::Slow(Duration::from_secs(20));
-        driver.sim.inject(On::request("POST", "*/upload"), slow);
-        let config = merged(&raw("a.iso", "x"), &json!({"timeout_upload": seconds}));
-        assert_eq!(driver.try_apply(FILE, &config).await.is_ok(), is_enough);
+async fn timeout_upload_ends_the_wait_for_a_silent_source() {
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/a.iso", silent.local_addr().unwrap());
+    for seconds in [3, 7] {
+        let (driver, started) = (Driver::new(sim!()), tokio::time::Instant::now());
+        let config = on_local(json!({"source_file": [{"path": url}], "timeout_upload": seconds}));
+        driver.try_apply(FILE, &config).await.unwrap_err();
+        assert_eq!(started.elapsed().as_secs(), seconds);
+        assert_eq!(take_writes(&driver.sim), [""; 0]);
     }
 }
 
