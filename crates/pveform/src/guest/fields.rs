@@ -161,3 +161,11 @@ pub fn decode_keys(text: &Value) -> Value {
 pub fn trimmed(text: &str) -> String {
     text.trim().to_owned()
 }
+
+/// A list of names as Proxmox stores it, whatever separated them.
+pub fn spaced(list: &str) -> String {
+    list.replace([',', ';'], " ")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+}

@@ -3,7 +3,7 @@
 use pve::Size;
 use pve_guest::{Drive, Extent, keys};
 
-use crate::guest::fields::{self, key_lines, trimmed};
+use crate::guest::fields::{self, key_lines, spaced, trimmed};
 use crate::prelude::*;
 
 pub fn description() -> Field {
@@ -67,14 +67,6 @@ pub fn shown_size(drive: &Drive) -> Value {
     drive.size.map(|size| size.to_string()).into()
 }
 
-/// A list of names as Proxmox stores it, whatever separated them.
-fn spaced(list: &str) -> String {
-    list.replace([',', ';'], " ")
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
 pub fn name_servers() -> Field {
     string("nameserver")
         .normalize(spaced)
@@ -114,7 +106,12 @@ pub fn startup_text() -> Field {
         parts.sort_unstable();
         parts
     }
-    property_text("startup").same_if(|prior, new| parts(prior) == parts(new))
+    property_text("startup")
+        .pattern(
+            r"((order=|up=|down=)?-?\d+(,|$))*",
+            "like order=1,up=30,down=60",
+        )
+        .same_if(|prior, new| parts(prior) == parts(new))
 }
 
 pub fn startup_shutdown() -> Field {

@@ -4,7 +4,7 @@ use pve_guest::{Observed, Spec};
 
 use super::{entry, network, origin, set_initialization, silence};
 use crate::guest::binding::Silence;
-use crate::guest::fields::{dns_name, trimmed};
+use crate::guest::fields::{dns_name, spaced, trimmed};
 use crate::prelude::*;
 
 /// Proxmox or an OCI image fills these in, so they are managed only while they are written.
@@ -19,7 +19,7 @@ pub fn fields() -> Vec<Field> {
         string("domain")
             .api("searchdomain")
             .default("")
-            .normalize(trimmed)
+            .normalize(spaced)
             .doc("Search domain. By default the node's."),
         list(string("servers").normalize(trimmed))
             .api("nameserver")
@@ -101,15 +101,21 @@ pub fn validate(config: &Value) -> Result<()> {
                 .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
     };
     let is_line = |value: &Value| {
-        !value
-            .text()
-            .contains(|letter: char| letter.is_control() && letter != '\t')
+        let text = value.text();
+        // The last variable ends a line of the configuration, which Proxmox trims.
+        let is_trimmed =
+            |(_, last): (_, &Value)| std::ptr::eq(last, value) && text != text.trim_end();
+        !text.contains(|letter: char| letter.is_control() && letter != '\t')
+            && !config["environment_variables"]
+                .entries()
+                .last()
+                .is_some_and(is_trimmed)
     };
     let mut variables = config["environment_variables"].entries();
     match variables.find(|(name, value)| !is_word(name) || !is_line(value)) {
         Some((name, _)) => Err(Diagnostic::error(
             format!("Proxmox cannot store the variable {name:?}"),
-            "Use letters, digits and underscores in its name, and no line break or other control character in its value.",
+            "Use letters, digits and underscores in its name, and no line break or other control character in its value. The last one in the alphabet cannot end in a space.",
         )
         .at("environment_variables")),
         None => Ok(()),

@@ -71,10 +71,12 @@ fn origin() -> Vec<Field> {
     let template = [
         string("storage")
             .required()
+            .without_commas()
             .normalize(trimmed)
             .doc("Storage that holds the file."),
         string("file")
             .required()
+            .without_commas()
             .normalize(trimmed)
             .doc("Name of the file."),
     ];

@@ -58,7 +58,11 @@ pub fn classic_fields() -> Vec<Field> {
 }
 
 pub fn sized(required: bool) -> [Field; 2] {
-    [mount_storage(), size()].map(|field| if required { field.required() } else { field })
+    match required {
+        true => [mount_storage().required(), size().required()],
+        // Left out, it is whatever the volume has.
+        false => [mount_storage(), size().same_if(|_, new| new.is_zero())],
+    }
 }
 
 pub fn volume(entry: &Entry) -> Result<Volume> {

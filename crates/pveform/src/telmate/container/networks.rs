@@ -40,6 +40,7 @@ fn common() -> [Field; 3] {
 fn address(name: impl Into<std::borrow::Cow<'static, str>>, doc: &'static str) -> Field {
     string(name)
         .normalize(|text| text.trim().to_lowercase())
+        .without_commas()
         .doc(doc)
 }
 
@@ -125,8 +126,17 @@ pub fn modern() -> [Field; 2] {
                 "Get the address from router advertisements."
             }
         };
+        let rivals: &[&str] = match (listed, family) {
+            (true, "ipv4") => &["ipv4_dhcp"],
+            (true, _) => &["ipv6_dhcp", "slaac"],
+            (false, "ipv4") => &["dhcp"],
+            (false, _) => &["dhcp", "slaac"],
+        };
+        let own = address(name("address"), "Address with its prefix length.");
         let fixed = [
-            address(name("address"), "Address with its prefix length."),
+            rivals
+                .iter()
+                .fold(own, |field, rival| field.conflicts_with(rival)),
             address(name("gateway"), "Default gateway."),
         ];
         fixed

@@ -109,6 +109,9 @@ pub fn fields() -> Vec<Field> {
     let legacy = LEGACY.into_iter().filter_map(|(old, new)| {
         let mut field = settings.field(new)?.clone().named(old).default(Value::Null);
         field.rules.clear();
+        if matches!(field.shape, Shape::String) {
+            field = field.without_commas();
+        }
         Some(
             field
                 .local()

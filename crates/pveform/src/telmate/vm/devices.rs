@@ -132,7 +132,13 @@ fn usb() -> [Field; 2] {
             .default(false)
             .doc("Attach it to a USB 3 controller.")
     };
-    let host = |name, doc| string(name).unsent().normalize(trimmed).doc(doc);
+    let host = |name, doc| {
+        string(name)
+            .unsent()
+            .normalize(trimmed)
+            .without_commas()
+            .doc(doc)
+    };
     let device = || {
         host(
             "device_id",
@@ -223,6 +229,7 @@ fn pci() -> [Field; 3] {
                 .default(true)
                 .doc("Show the guest the device's ROM."),
             string("mdev")
+                .normalize(trimmed)
                 .default("")
                 .doc("Type of mediated device to make, such as a share of a GPU."),
             id("vendor_id", "vendor-id", "Vendor id that the guest sees."),

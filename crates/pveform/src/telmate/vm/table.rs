@@ -123,7 +123,7 @@ fn machine() -> Vec<Field> {
             .doc("What may be changed while the VM runs: any of `cloudinit`, `cpu`, `disk`, `memory`, `network` and `usb` with commas between, or `0`."),
         flag("kvm").default(true).doc("Use hardware virtualisation."),
         flag("tablet").default(true).doc("Give the console an absolute pointer."),
-        string("args").doc("Further arguments for QEMU. Setting them needs a root login."),
+        string("args").normalize(trimmed).doc("Further arguments for QEMU. Setting them needs a root login."),
     ]
 }
 
@@ -144,7 +144,7 @@ fn cloud_init() -> Vec<Field> {
             .into()
     };
     let settings = [
-        string("ciuser").doc("Account that cloud-init makes, in place of the image's default."),
+        string("ciuser").normalize(trimmed).doc("Account that cloud-init makes, in place of the image's default."),
         string("cipassword").local().api("cipassword").sensitive().same_if(|prior, _| *prior == MASK).doc("That account's password, or its hash. A row of asterisks in the state, from an import, equals any password."),
         fields::public_keys("sshkeys").convert(as_text, as_lines).doc("Public SSH keys that may log in, one to a line."),
         flag("ciupgrade").default(false).doc("Have cloud-init upgrade the guest's packages on its first boot."),
