@@ -14,13 +14,15 @@ pub(super) fn steps(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<Ve
     for key in guest.config.keys() {
         match (tie(guest, key), work.edit.get(key).is_some()) {
             (Tie::None, _) | (Tie::Medium, false) => {}
-            (Tie::Medium, true) => before.put(key, Some("none,media=cdrom".to_owned())),
+            (Tie::Medium | Tie::HostDrive, true) => {
+                before.put(key, Some("none,media=cdrom".to_owned()))
+            }
             (Tie::Mapped, false) => offline = true,
             (Tie::Mapped | Tie::Node, true) => {
                 before.put(key, None);
                 offline = true;
             }
-            (Tie::Node, false) => {
+            (Tie::Node | Tie::HostDrive, false) => {
                 return Err(Problem::new(
                     key,
                     format!("{} cannot migrate to {node}", guest.place),
@@ -52,6 +54,8 @@ enum Tie {
     None,
     /// An ISO, which may be on local storage.
     Medium,
+    /// The node's own CD-ROM drive.
+    HostDrive,
     /// A device that other nodes may have too, but that cannot follow a running VM.
     Mapped,
     Node,
@@ -60,6 +64,7 @@ enum Tie {
 fn tie(guest: &Observed, key: &str) -> Tie {
     let properties = guest.properties(key);
     match guest.drive(key).filter(|_| keys::is_volume_slot(key)) {
+        Some(drive) if drive.volume == "cdrom" => Tie::HostDrive,
         Some(drive) if drive.is_cdrom() && drive.volume != "none" => Tie::Medium,
         Some(drive) if drive.volume.starts_with('/') && properties.flag("shared") != Some(true) => {
             Tie::Node

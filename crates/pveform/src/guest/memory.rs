@@ -44,6 +44,11 @@ impl Memory {
         private.set(KEY, serde_json::to_value(self).unwrap_or_default());
     }
 
+    /// Whether the state may hold what a peer read from the guest, and no configuration ever asked for.
+    pub fn may_be_a_peers(&self) -> bool {
+        !self.made_here && !self.imported
+    }
+
     /// Whether `guest` is ours, which is in doubt only after a create whose outcome was never learnt.
     pub fn owns(&self, guest: &Observed) -> bool {
         let bears = |nonce: &String| {

@@ -6,6 +6,7 @@ use pve_guest::{CloudInitDrive, Observed, Setting, Spec, Want};
 use super::drives::{file_format, interface, shown_format};
 use super::seed;
 use crate::bpg::placement::silence;
+use crate::guest::Memory;
 use crate::guest::binding::Silence;
 use crate::guest::fields::{MASK, decode_keys, encode_keys, key_lines, trimmed, volume_id};
 use crate::prelude::*;
@@ -155,6 +156,33 @@ fn user_account() -> Field {
     block("user_account", fields)
         .flat()
         .doc("The account that cloud-init makes.")
+}
+
+/// bpg's state has what a clone inherited within a written block, and bpg never removes that. Doing so would repeat
+/// the guest's first boot.
+pub fn adjust(plan: &mut Plan, memory: &Memory) {
+    if plan.prior["clone"].is_zero() || !memory.may_be_a_peers() {
+        return;
+    }
+    let [config, prior] = [&plan.config, &plan.prior].map(|state| &state["initialization"][0]);
+    let [planned] = plan.planned.items_mut("initialization") else {
+        return;
+    };
+    let inheritable = [
+        ("user_account", ["username", "keys"]),
+        ("dns", ["domain", "servers"]),
+    ];
+    for (block, names) in inheritable {
+        for name in names {
+            let inherited = &prior[block][0][name];
+            if let [planned] = planned.items_mut(block)
+                && config[block][0][name].is_null()
+                && !inherited.is_zero()
+            {
+                planned.set(name, inherited);
+            }
+        }
+    }
 }
 
 pub fn lower(state: &Value, spec: &mut Spec) {

@@ -457,7 +457,7 @@ fn has_outdated_name(guest: &Observed, disk: &Value, prior: &Value) -> bool {
 fn keep_efi_disk(plan: &mut Plan, memory: &Memory) {
     let (config, prior) = (&plan.config["efi_disk"], &plan.prior["efi_disk"]);
     // bpg shows an EFI disk that was added by hand, and never removes one.
-    let from_bpg = plan.prior.is_set() && !memory.made_here && !memory.imported;
+    let from_bpg = plan.prior.is_set() && memory.may_be_a_peers();
     if from_bpg && config.is_zero() && plan.planned["bios"] == "ovmf" {
         return plan.planned.set("efi_disk", prior);
     }

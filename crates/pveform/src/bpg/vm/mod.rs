@@ -99,6 +99,7 @@ impl Dialect for Vm {
             plan.planned.set("machine", &plan.prior["machine"]);
         }
         drives::adjust(cx, plan, memory);
+        cloud_init::adjust(plan, memory);
         placement::plan_template(plan)
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Cli, Sim, read_json, shared, take_writes};
+use super::{Cli, Release, Sim, read_json, shared, take_writes, usual_options};
 
 const NEED_ROOT_OR_SSH: [&str; 4] = [
     "container-full",
@@ -44,7 +44,9 @@ async fn builds_the_same(case: &Path, cli: &Cli) {
             "{config} replaced something:\n{}",
             output.text()
         );
-        let differences = cli.sim.differences(&read_json(&case.join(recorded))).await;
+        let mut differences = cli.sim.differences(&read_json(&case.join(recorded))).await;
+        // The recordings are of PVE 9, which alone notes the certificates that it enrols.
+        differences.retain(|line| usual_options().pve == Release::V9 || !line.contains("ms-cert"));
         assert!(
             differences.is_empty(),
             "after {config}:\n{}",

@@ -88,6 +88,34 @@ async fn an_efi_disk_that_only_bpgs_state_names_stays() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn cloud_init_values_that_bpg_read_from_a_clone_stay_until_they_are_emptied() {
+    let driver = Driver::new(sim!());
+    template(&driver.sim).await;
+    let with = |account: Json| {
+        vm(json!({"clone": [{"vm_id": 9000}], "initialization": [{"user_account": [account]}]}))
+    };
+    let as_read = with(json!({"username": "debian", "keys": [KEY]}));
+    driver.apply(VM, &as_read).await;
+    as_if_by_bpg(&driver, VM);
+    let written = with(json!({"keys": [KEY]}));
+    driver.assert_no_changes(VM, &written).await;
+    driver.apply(VM, &with(json!({"keys": []}))).await;
+    assert_eq!(setting(&driver.sim, "ciuser").await, "debian");
+    assert_eq!(setting(&driver.sim, "sshkeys").await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_nodes_own_cdrom_drive_blocks_a_migration_in_the_plan() {
+    let driver = Driver::new(sim!(nodes: 2)).as_root();
+    let on = |node: &str, cdrom: Json| vm(json!({"node_name": node, "cdrom": [cdrom]}));
+    driver.apply(VM, &on("pve", json!({}))).await;
+    let failure = driver.try_plan(VM, &on("pve2", json!({}))).await;
+    failure.unwrap_err().assert_says("ide3 ties it to the node");
+    let ejected = on("pve2", json!({"file_id": "none"}));
+    driver.apply(VM, &ejected).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_imported_container_is_made_privileged_only_if_that_is_written() {
     let driver = Driver::new(sim!());
     let with = |unprivileged: Json| container(json!({"unprivileged": unprivileged}));
