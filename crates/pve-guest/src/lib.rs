@@ -5,6 +5,8 @@
 //!
 //! Invariant: no knowledge of Terraform, or of either dialect.
 
+#![cfg_attr(all(unix, not(test)), warn(unused_crate_dependencies))]
+
 mod addresses;
 mod backups;
 mod commands;

@@ -3,6 +3,8 @@
 //! Invariant: it shares no code with the provider, computes every answer, and reads time only from tokio's clock, so
 //! tests can run it paused.
 
+#![cfg_attr(all(unix, not(test)), warn(unused_crate_dependencies))]
+
 #[macro_use]
 mod error;
 

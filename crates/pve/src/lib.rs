@@ -2,6 +2,8 @@
 //!
 //! Invariant: no knowledge of Terraform, or of the rules that govern guests.
 
+#![cfg_attr(all(unix, not(test)), warn(unused_crate_dependencies))]
+
 mod client;
 mod config;
 mod error;

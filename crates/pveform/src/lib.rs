@@ -1,5 +1,7 @@
 //! The Proxmox VE provider for Terraform and OpenTofu.
 
+#![cfg_attr(all(unix, not(test)), warn(unused_crate_dependencies))]
+
 pub mod bpg;
 pub mod commands;
 pub mod generic;

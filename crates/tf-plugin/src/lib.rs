@@ -2,6 +2,8 @@
 //!
 //! Invariant: nothing here knows of Proxmox, and no schema is asked for before a request needs it.
 
+#![cfg_attr(all(unix, not(test)), warn(unused_crate_dependencies))]
+
 mod call;
 mod diagnostic;
 pub mod log;

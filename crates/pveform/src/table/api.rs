@@ -297,6 +297,12 @@ impl Field {
                 Ok(scalars(&strings.collect::<Result<_>>()?))
             }
             (Codec::Joined(separator), ..) => join(separator),
+            (Codec::Array, ..) if value.strings().any(|item| item.contains(['\r', '\n'])) => {
+                Err(Diagnostic::error(
+                    "An element holds a line break",
+                    "Proxmox keeps each element on a line. Give each as a string of its own.",
+                ))
+            }
             (Codec::Plain, Shape::List(_) | Shape::Set(_), _) => join(list_separator),
             _ => Ok(scalars(value)),
         }

@@ -25,7 +25,7 @@ pub fn account() -> Generic {
             entry_name("name").optional().default("default").doc("Name of the account in Proxmox."),
             string("contact")
                 .required()
-                .normalize(|addresses| addresses.split([',', ';', ' ']).filter(|address| !address.is_empty()).collect::<Vec<_>>().join(","))
+                .normalize(|addresses| addresses.split([',', ';', ' ', '\r', '\n']).filter(|address| !address.is_empty()).collect::<Vec<_>>().join(","))
                 .doc("Mail addresses for the authority's notices, separated by commas."),
             string("directory")
                 .absent(LETS_ENCRYPT)

@@ -224,7 +224,7 @@ impl DataSource for Status {
         let reply = Value::from(cx.client()?.get(path, Params::new()).await?);
         let state = cx.definition().table.read_api(&reply, &Value::Null);
         Ok(state
-            .with("id", &reply["fsid"])
-            .with("health_status", &reply["health"]["status"]))
+            .with("id", reply["fsid"].as_str())
+            .with("health_status", reply["health"]["status"].as_str()))
     }
 }

@@ -95,6 +95,9 @@ impl Leaf {
                 }
             }
         }
+        if let Some(stored) = name.strip_suffix("_wo") {
+            object[stored] = Json::Null;
+        }
         for rule in &self.field.rules {
             if let Rule::ConflictsWith(other) = rule {
                 object[*other] = Json::Null;
