@@ -348,7 +348,7 @@ fn local_volumes(op: &Op, config: &Config) -> Vec<(String, Disk)> {
 }
 
 /// A VM's devices of the node's, each with its mapping if it has one.
-fn host_devices(settings: &Settings) -> Vec<(String, Option<String>)> {
+pub(super) fn host_devices(settings: &Settings) -> Vec<(String, Option<String>)> {
     let devices = settings.iter().filter_map(|(key, value)| {
         let mut device = Props::parse(
             value,

@@ -259,13 +259,21 @@ async fn pull_image(cluster: Cluster, call: Call) -> Result<Value> {
             .is_none(),
         || format!("refusing to override existing file '{}'", target.name),
     )?;
+    // Different images differ in size.
+    let size = INVENTED_SIZE
+        + 512
+            * call
+                .require("reference")?
+                .bytes()
+                .map(u64::from)
+                .sum::<u64>();
     let upid = cluster.spawn_task(
         &call,
         "ociregistrypull",
         target.name.clone(),
         |task| async move {
             task.work(typical::SMALL_TASK).await?;
-            target.store(&task.cluster, Blob::of_size(INVENTED_SIZE))
+            target.store(&task.cluster, Blob::of_size(size))
         },
     );
     Ok(upid.into())

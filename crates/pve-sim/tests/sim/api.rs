@@ -371,3 +371,13 @@ async fn a_web_root_decides_what_its_hosts_serve() {
         assert_eq!(found, size, "{url}");
     }
 }
+
+#[tokio::test]
+async fn only_the_list_of_fabrics_has_a_pending_view() {
+    let (sim, all) = (Sim::new(Options::default()), "/cluster/sdn/fabrics/fabric");
+    let fabric = json!({"id": "core", "protocol": "ospf", "area": "0", "ip_prefix": "10.0.0.0/16"});
+    sim.call("POST", all, fabric).await.unwrap();
+    let pending = async |path: &str| sim.call("GET", path, json!({"pending": 1})).await.unwrap();
+    assert_eq!(pending(all).await[0]["pending"]["area"], "0");
+    assert_eq!(pending(&format!("{all}/core")).await["area"], "0");
+}

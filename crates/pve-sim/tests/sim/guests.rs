@@ -272,3 +272,37 @@ async fn a_replication_job_needs_zfs_and_outlives_its_deletion() {
     sleep(Duration::from_secs(60)).await;
     assert_eq!(get(&sim, "/cluster/replication").await, json!([]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_start_needs_enough_cpus_and_mappings_for_its_node() {
+    let sim = cluster(Release::V9, Timing::Instant).await;
+    let mapping = json!({"id": "key", "map": ["node=pve2,id=1050:0407"]});
+    post(&sim, "/cluster/mapping/usb", mapping).await;
+    for (vmid, node, key, value, refusal) in [
+        (101, "pve", "cores", "33", Some("MAX 32 vcpus allowed")),
+        (
+            102,
+            "pve",
+            "hostpci0",
+            "mapping=gpu",
+            Some("PCI device mapping not found for 'gpu'"),
+        ),
+        (
+            103,
+            "pve",
+            "usb0",
+            "mapping=key",
+            Some("USB device mapping not found for 'key'"),
+        ),
+        (104, "pve2", "usb0", "mapping=key", None),
+    ] {
+        let vms = format!("/nodes/{node}/qemu");
+        post(&sim, &vms, json!({"vmid": vmid, key: value})).await;
+        let start = format!("{vms}/{vmid}/status/start");
+        match (sim.call("POST", &start, Value::Null).await, refusal) {
+            (Ok(_), None) => {}
+            (Err(error), Some(text)) if error.message.contains(text) => {}
+            (outcome, _) => panic!("{key}={value} on {node}: {outcome:?}"),
+        }
+    }
+}

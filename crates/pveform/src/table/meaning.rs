@@ -186,7 +186,8 @@ impl Field {
         let both_blank =
             is_blank(prior) && is_blank(&found) && !matches!(self.shape, Shape::Object(_));
         // An empty output is more use than a null one, which `length` refuses.
-        let fills_output = self.is_computed() && prior.is_null();
+        // So is the `false` or `""` that an import finds for a field with a default.
+        let fills_output = prior.is_null() && (self.is_computed() || !self.default.is_null());
         // Left null, as after an import, a `false` would later read as a default of `true`.
         let hides_zero = prior.is_null() && !self.default.is_zero();
         if !fills_output && !hides_zero && (both_blank || self.same(flavour, prior, &found)) {

@@ -6,6 +6,7 @@ pub mod harness;
 mod access;
 mod adopting;
 mod cluster;
+mod compatibility;
 mod connecting;
 mod container;
 mod coverage;

@@ -375,7 +375,7 @@ async fn without_the_option_only_an_applier_applies() {
     driver.destroy(applier).await.unwrap();
     assert_eq!(applies(&driver.sim), 0);
     driver.apply(applier, &json!({})).await;
-    assert_eq!(driver.refresh(ZONE).await.unwrap()["pending"], false);
+    assert!(driver.refresh(ZONE).await.unwrap()["pending"].is_null());
     driver.destroy(ZONE).await.unwrap();
     assert_eq!(running(&driver.sim, "zones").await, 1);
     driver.destroy(applier).await.unwrap();

@@ -4,8 +4,10 @@ use super::{cloudinit, max_cpus, pending};
 use crate::error::Result;
 use crate::guests::Kind;
 use crate::guests::config::Settings;
+use crate::guests::migration::host_devices;
 use crate::guests::op::Op;
-use crate::guests::text::family;
+use crate::guests::text::{Props, family};
+use crate::nodes::CPUS;
 
 pub fn prepare(op: &Op, settings: &Settings) -> Result<()> {
     cloudinit::rebuild(op)?;
@@ -18,6 +20,10 @@ pub fn prepare(op: &Op, settings: &Settings) -> Result<()> {
     }
     if settings.get("bios") == Some("ovmf") && !settings.has("efidisk0") {
         op.warn("no efidisk configured! Using temporary efivars disk.");
+    }
+    check_mappings(op, settings)?;
+    if max_cpus(settings) > CPUS {
+        fail!("MAX {CPUS} vcpus allowed per VM on this node");
     }
     if pending::hotplug_features(settings).contains("memory") {
         if !settings.flag("numa") {
@@ -57,6 +63,32 @@ pub fn prepare(op: &Op, settings: &Settings) -> Result<()> {
     {
         op.log("kvm: Invalid CPU topology: maxcpus must be equal to or greater than smp");
         return Err(op.start_failure());
+    }
+    Ok(())
+}
+
+/// Each mapping must have an entry for the node. Whether that matches the node's hardware is not checked.
+fn check_mappings(op: &Op, settings: &Settings) -> Result<()> {
+    for (key, id) in host_devices(settings) {
+        let Some(id) = id else { continue };
+        let kind = match family(&key) {
+            "hostpci" => "pci",
+            "usb" => "usb",
+            _ => "dir",
+        };
+        let is_here =
+            |entry: &String| Props::parse(entry, "").get("node") == Some(op.node.as_str());
+        let state = op.state();
+        let mapping = state.settings.mappings.get(&(kind.into(), id.clone()));
+        match (kind, mapping.map(|mapping| mapping.map.iter().any(is_here))) {
+            (_, Some(true)) => {}
+            ("dir", None) => fail!("Directory ID {id} does not exist."),
+            ("dir", _) => fail!("No directory mapping for node {}.", op.node),
+            _ => fail!(
+                "{} device mapping not found for '{id}'",
+                kind.to_uppercase()
+            ),
+        }
     }
     Ok(())
 }

@@ -79,7 +79,8 @@ fn add(state: &mut State, call: &Call) -> Result<Value> {
     if alias_name(given).is_some() {
         resolve(&state.network.firewall, &Scope::of(&call.path), given)?;
     }
-    let cidr = match network(given) {
+    // A bare address keeps its spelling (pve-firewall, `clean_cidr`).
+    let cidr = match network(given).filter(|_| given.contains('/')) {
         Some(host) if host.prefix_len() == host.max_prefix_len() => host.addr().to_string(),
         Some(network) => network.trunc().to_string(),
         None => given.into(),

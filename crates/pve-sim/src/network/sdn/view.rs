@@ -21,14 +21,16 @@ impl Sdn {
     pub(super) fn view(&self, kind: Kind, id: &str, call: &Call, digest: &str) -> Option<Value> {
         let [desired, running] =
             [&self.desired, &self.running].map(|config| config.get(kind, id).map(settings));
-        let mut row = if call.flag("pending") {
+        // Only the lists of fabrics and their nodes heed these parameters (pve-network, `get_fabric`).
+        let asks = |view| call.flag(view) && !(kind.is_of_fabric() && call.has(kind.key()));
+        let mut row = if asks("pending") {
             with_pending(running, desired)?
-        } else if call.flag("running") {
+        } else if asks("running") {
             running?
         } else {
             desired?
         };
-        row["digest"] = json!((!call.flag("pending") && !call.flag("running")).then_some(digest));
+        row["digest"] = json!((!asks("pending") && !asks("running")).then_some(digest));
         if kind != Kind::FabricNode {
             row[kind.key()] = json!(id);
         }

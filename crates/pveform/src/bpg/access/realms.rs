@@ -103,16 +103,17 @@ pub fn openid() -> Generic {
             .write_only()
             .conflicts_with("client_key")
             .doc("Client secret that never reaches the state. It is sent on create and when its version changes."),
-        int("client_key_wo_version").local().doc("Change this number to send `client_key_wo` again."),
+        int("client_key_wo_version").local().requires("client_key_wo").doc("Change this number to send `client_key_wo` again."),
         string("username_claim").api("username-claim").replace().doc("Claim that becomes the user's name."),
-        string("scopes").optional_computed().absent("email profile").doc("Scopes to ask for, separated by spaces."),
+        string("scopes").optional_computed().doc("Scopes to ask for, separated by spaces. By default `email profile`."),
         string("prompt").doc("Whether the identity provider asks the user to log in or consent again."),
         string("acr_values").api("acr-values").doc("Authentication context classes to ask for."),
         string("audiences").since(9, 2).doc("Further audiences that an ID token may name."),
         string("groups_claim").api("groups-claim").since(8, 4).doc("Claim that lists the user's groups."),
-        switch("autocreate", "autocreate", false, "Whether a user is created at first login."),
-        switch("groups_autocreate", "groups-autocreate", false, "Whether claimed groups are created if missing.").since(8, 4),
-        switch("groups_overwrite", "groups-overwrite", false, "Whether the claimed groups replace the user's others.").since(8, 4),
+        // Left out, a switch that lets people in goes off at the next update.
+        switch("autocreate", "autocreate", false, "Whether a user is created at first login.").volatile(),
+        switch("groups_autocreate", "groups-autocreate", false, "Whether claimed groups are created if missing.").volatile().since(8, 4),
+        switch("groups_overwrite", "groups-overwrite", false, "Whether the claimed groups replace the user's others.").volatile().since(8, 4),
         switch("query_userinfo", "query-userinfo", true, "Whether to ask the userinfo endpoint for claims.").since(8, 4),
         is_default().optional_computed().absent(false),
     ];

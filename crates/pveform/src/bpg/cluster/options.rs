@@ -113,6 +113,17 @@ struct Options;
 
 #[async_trait]
 impl Hooks for Options {
+    async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {
+        Ok(generic.fetch(cx, prior).await?.map(|reply| {
+            let mut state = generic.state_from(&reply, prior);
+            // An import shows a type that is written down, even if it is the default.
+            if reply["migration"].is_set() && state["migration_type"].is_null() {
+                state.set("migration_type", "secure");
+            }
+            state
+        }))
+    }
+
     async fn plan(&self, cx: &Context, plan: &mut Plan) -> Result<()> {
         if cx.is_configured() && plan.planned["crs_ha"] == "dynamic" {
             cx.require(Version(9, 1, 8), "crs_ha = \"dynamic\"").await?;

@@ -165,6 +165,8 @@ fn definition(description: &'static str, own: Vec<Field>) -> Definition {
             .doc("Largest packet, in bytes."),
         string("comment")
             .api("comments")
+            // Proxmox ends each line of it with a line break.
+            .convert(Value::clone, |text| text.to_string().trim().into())
             .normalize(|text| text.replace("\r\n", "\n").trim().into())
             .doc("Free text."),
         int("timeout_reload")

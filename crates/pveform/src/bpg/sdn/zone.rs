@@ -204,7 +204,7 @@ fn definition(description: &'static str, own: Vec<Field>) -> Definition {
         flag("pending")
             .computed()
             .volatile()
-            .doc("Whether the zone has changes that are not applied yet."),
+            .doc("True while the zone has changes that are not applied. Otherwise null, or false in a list of zones."),
         string("state")
             .computed()
             .volatile()
@@ -244,7 +244,9 @@ async fn with_progress(cx: &Context, zone: Value) -> Result<Value> {
         .await?;
     let row = rows.iter().find(|row| row["zone"] == zone["id"].text());
     let state = row.and_then(|row| row["state"].as_str());
-    Ok(zone.with("state", state).with("pending", state.is_some()))
+    Ok(zone
+        .with("state", state)
+        .with("pending", state.map(|_| true)))
 }
 
 /// Holds the fields of every type of zone.
@@ -289,7 +291,9 @@ impl DataSource for Zones {
                 .as_str()
                 .is_none_or(|kind| row["type"] == kind)
         }) {
-            zones.push(with_progress(cx, self.0.read_api(&row.into(), &Value::Null)).await?);
+            let zone = with_progress(cx, self.0.read_api(&row.into(), &Value::Null)).await?;
+            let pending = zone["pending"].is_true();
+            zones.push(zone.with("pending", pending));
         }
         zones.sort_by(|a, b| a["id"].text().cmp(b["id"].text()));
         Ok(Value::empty().with("zones", zones))

@@ -4,6 +4,7 @@ use pve::Size;
 use pve_guest::{Content, Drive, Extent, Observed, Setting, Spec, Volume, Want, keys};
 
 use super::settings::{properties, read};
+use crate::guest::hardware::lacks_option;
 use crate::prelude::*;
 
 const MAPS: [&str; 3] = ["cdrom", "disk", "network"];
@@ -68,7 +69,7 @@ pub fn lower(table: &Table, state: &Value, spec: &mut Spec) -> Result<()> {
     }
     for (slot, disk) in state["disk"].entries() {
         let text = |name: &str| disk[name].non_empty().map(str::to_owned);
-        let volume = match disk["media"].text() {
+        let mut volume = match disk["media"].text() {
             "cdrom" => medium(disk["file"].or(&"none".into())),
             _ => Volume {
                 content: text("file").map_or(Content::Own, Content::Named),
@@ -80,6 +81,7 @@ pub fn lower(table: &Table, state: &Value, spec: &mut Spec) -> Result<()> {
                 options: properties(table, "disk", disk)?,
             },
         };
+        volume.options.retain(|name, _| !lacks_option(slot, name));
         spec.volumes.insert(slot.to_owned(), Want::Set(volume));
     }
     for (slot, card) in state["network"].entries() {
@@ -140,6 +142,7 @@ fn lift_slot(
         let (name, prior) = (&*field.name, &shape[&*field.name]);
         let value = match &drive {
             _ if prior.is_null() && !everything => Value::Null,
+            Some(_) if lacks_option(slot, name) => prior.clone(),
             Some(drive) if field.api.unsent => read_volume(name, drive, prior),
             _ => read(field, guest, slot, Some(field.api_key()), prior),
         };
