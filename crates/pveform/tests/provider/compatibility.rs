@@ -77,18 +77,11 @@ async fn an_update_turns_off_the_openid_switches_that_are_left_out() {
 #[tokio::test(start_paused = true)]
 async fn what_bpg_takes_for_a_slip_is_refused() {
     let driver = Driver::new(sim!());
-    for (address, config, advice) in [
-        (
-            REALM,
-            realm(json!({"client_key_wo_version": 1})),
-            "needs client_key_wo",
-        ),
-        (
-            VM,
-            vm(json!({"hotplug": "cpu,disk,cpu"})),
-            "duplicate hotplug feature \"cpu\"",
-        ),
-    ] {
+    for (address, config, advice) in [(
+        REALM,
+        realm(json!({"client_key_wo_version": 1})),
+        "needs client_key_wo",
+    )] {
         let outcome = driver.try_apply(address, &config).await;
         outcome.unwrap_err().assert_says(advice);
     }

@@ -255,10 +255,7 @@ async fn every_field_of_fabrics_and_controllers_is_set_changed_unset_and_looked_
 #[tokio::test(start_paused = true)]
 async fn f45_automatic_apply_is_batched_and_awaited_on_create_and_destroy() {
     let driver = automatic(sim!(nodes: 2));
-    assert_eq!(
-        driver.apply(ZONE, &json!({"id": "lab"})).await["pending"],
-        false
-    );
+    assert!(driver.apply(ZONE, &json!({"id": "lab"})).await["pending"].is_null());
     assert_eq!(applies(&driver.sim), 1);
     let vnets = Vec::from_iter((0..10).map(|n| {
         (

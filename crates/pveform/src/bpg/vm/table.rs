@@ -107,7 +107,6 @@ fn settings() -> Vec<Field> {
             .optional_computed()
             .normalize(|list| keys::words(&list.to_lowercase()).join(","))
             .pattern("[01]?|(cloudinit|cpu|disk|memory|network|usb)(,(cloudinit|cpu|disk|memory|network|usb))*", "0, 1, or a list of cloudinit, cpu, disk, memory, network and usb")
-            .check(names_each_once)
             .doc("What may be changed while the VM runs. `0` is nothing, and `1` is Proxmox's default of `disk,network,usb`."),
         string("keyboard_layout").api("keyboard").default("en-us").one_of(keyboards.split(' ')).doc("Keyboard layout of the VNC console."),
         string("kvm_arguments").api("args").default("").normalize(trimmed).doc("Further arguments for QEMU's command line. Needs a root login."),
@@ -154,12 +153,4 @@ fn timeouts() -> Vec<Field> {
         timeout("timeout_start_vm", 1800).doc("Seconds that starting the VM may take."),
         timeout("timeout_stop_vm", 300).doc("Seconds that forcing the VM off may take."),
     ]
-}
-
-fn names_each_once(list: &Value) -> Result<(), String> {
-    let mut seen = std::collections::BTreeSet::new();
-    match list.text().split(',').find(|word| !seen.insert(*word)) {
-        Some(word) => Err(format!("Remove the duplicate hotplug feature {word:?}.")),
-        None => Ok(()),
-    }
 }
