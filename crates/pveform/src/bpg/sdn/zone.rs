@@ -141,6 +141,10 @@ pub fn controller() -> Generic {
             .api("controller")
             .required()
             .replace()
+            .pattern(
+                "[A-Za-z][A-Za-z0-9_-]*[A-Za-z0-9]",
+                "letters, digits, and inner - or _, starting with a letter",
+            )
             .doc("Name of the controller."),
         int("asn")
             .required()
