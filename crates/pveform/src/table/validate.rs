@@ -139,6 +139,10 @@ impl Check<'_> {
         if value.is_null() {
             return self.fail(path, format!("{name} is required. Give it a value."));
         }
+        // The CLI leaves this check to the provider.
+        if self.field.presence == Presence::Computed {
+            return self.fail(path, format!("{name} is read-only. Remove it."));
+        }
         if value.is_unknown() {
             return;
         }

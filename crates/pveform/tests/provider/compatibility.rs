@@ -77,11 +77,18 @@ async fn an_update_turns_off_the_openid_switches_that_are_left_out() {
 #[tokio::test(start_paused = true)]
 async fn what_bpg_takes_for_a_slip_is_refused() {
     let driver = Driver::new(sim!());
-    for (address, config, advice) in [(
-        REALM,
-        realm(json!({"client_key_wo_version": 1})),
-        "needs client_key_wo",
-    )] {
+    for (address, config, advice) in [
+        (
+            REALM,
+            realm(json!({"client_key_wo_version": 1})),
+            "needs client_key_wo",
+        ),
+        (
+            "proxmox_storage_nfs.a",
+            json!({"id": "nas", "server": "nas.test", "export": "/vms", "shared": false}),
+            "shared is read-only",
+        ),
+    ] {
         let outcome = driver.try_apply(address, &config).await;
         outcome.unwrap_err().assert_says(advice);
     }
