@@ -154,3 +154,12 @@ async fn an_ip_sets_entry_is_found_however_proxmox_spells_it() {
     driver.apply(address, &set(json!([]))).await;
     assert_eq!(get(&driver.sim, path).await, json!([]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_without_a_fabric_is_looked_up_with_an_empty_one() {
+    let (driver, name) = (Driver::new(sim!()), "proxmox_sdn_controller_evpn");
+    let config = json!({"id": "main", "asn": 65000, "peers": ["192.0.2.1"]});
+    driver.apply(&format!("{name}.a"), &config).await;
+    let found = driver.data(name, &json!({"id": "main"})).await.unwrap();
+    assert_eq!(found["fabric"], "");
+}

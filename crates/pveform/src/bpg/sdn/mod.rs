@@ -60,7 +60,13 @@ pub fn types() -> Vec<Registration> {
     let controllers = [
         Registration::resource("proxmox_sdn_controller_evpn", zone::controller),
         Registration::data_source("proxmox_sdn_controller_evpn", || {
-            zone::controller().lookup("Reads an EVPN controller.")
+            let fabric = string("fabric")
+                .computed()
+                .absent("")
+                .doc("Fabric whose nodes are the peers. Empty if there is none.");
+            zone::controller()
+                .lookup("Reads an EVPN controller.")
+                .with(fabric)
         }),
     ];
     with_long_names
