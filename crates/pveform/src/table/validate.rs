@@ -335,7 +335,7 @@ mod tests {
             list(string("tags").pattern("[a-z]+", "lower-case letters")),
             blocks("disk", [string("slot"), int("size").range(1..)]).keyed_by("slot"),
         ]);
-        let config = json!({"bios": "OVMF", "password": "short", "tags": ["ok", "no\n"],
+        let config = json!({"bios": "OVMF", "password": "short", "tags": ["ok", "n\no"],
             "disk": [{"slot": "a", "size": 0}, {"slot": "a", "size": 1.5}]});
         let call = Call::default();
         table.validate(&call, &config.into());
@@ -345,7 +345,7 @@ mod tests {
             .map(|error| format!("{}: {}\n", error.summary, error.detail));
         expect![[r#"
             Invalid password: It must have 8 to 64 characters.
-            Invalid tags[1]: tags is "no\n". It must be lower-case letters.
+            Invalid tags[1]: tags is "n\no". It must be lower-case letters.
             Invalid disk: More than one disk has the slot a. Give each its own.
             Invalid disk[0].size: size is 0. It must be at least 1.
             Invalid disk[1].size: size is 1.5. It must be a whole number.
