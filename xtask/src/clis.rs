@@ -21,13 +21,9 @@ impl Cli {
     /// The one that is at hand, and otherwise OpenTofu.
     pub fn preferred() -> Self {
         let first = |find: fn(Self) -> Option<PathBuf>| {
-            [Self::Tofu, Self::Terraform]
-                .into_iter()
-                .find(|cli| find(*cli).is_some())
+            [Self::Tofu, Self::Terraform].into_iter().find(|cli| find(*cli).is_some())
         };
-        first(Self::on_path)
-            .or_else(|| first(Self::installed))
-            .unwrap_or(Self::Tofu)
+        first(Self::on_path).or_else(|| first(Self::installed)).unwrap_or(Self::Tofu)
     }
 
     pub fn name(self) -> &'static str {
@@ -44,17 +40,13 @@ impl Cli {
         }
         let (name, prefix) = (self.name(), self.prefix());
         let [major, minor] = self.oldest();
-        eprintln!(
-            "PATH has no {name} {major}.{minor} or later, so one is installed in {}",
-            prefix.display()
-        );
+        eprintln!("PATH has no {name} {major}.{minor} or later, so one is installed in {}", prefix.display());
         match on_path("micromamba") {
             Some(micromamba) => self.install_from_conda_forge(&micromamba, &prefix),
             None => self.install_release(&self.release_url(), &prefix).await,
         }
         .with_context(|| format!("cannot install {name}; put it on PATH yourself"))?;
-        self.installed()
-            .with_context(|| format!("{name} is not in {}", prefix.display()))
+        self.installed().with_context(|| format!("{name} is not in {}", prefix.display()))
     }
 
     /// The first release with all that the tests use: ephemeral resources in OpenTofu, and actions in Terraform.
@@ -72,8 +64,7 @@ impl Cli {
             .env("CHECKPOINT_DISABLE", "1")
             .env_remove("TF_CLI_CONFIG_FILE")
             .output();
-        self.is_recent(&String::from_utf8_lossy(&output.ok()?.stdout))
-            .then_some(program)
+        self.is_recent(&String::from_utf8_lossy(&output.ok()?.stdout)).then_some(program)
     }
 
     /// `banner` starts like `OpenTofu v1.11.5`.
@@ -133,10 +124,7 @@ impl Cli {
             "{file} does not have the checksum that its release lists"
         );
         let name = format!("{}{}", self.name(), consts::EXE_SUFFIX);
-        write_program(
-            &prefix.join("bin").join(&name),
-            &archive::unpack(&zip, &name)?,
-        )
+        write_program(&prefix.join("bin").join(&name), &archive::unpack(&zip, &name)?)
     }
 }
 
@@ -151,9 +139,7 @@ fn find(name: &str, folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBu
 }
 
 async fn download(url: &str) -> Result<Vec<u8>> {
-    let client = reqwest::Client::builder()
-        .read_timeout(Duration::from_secs(60))
-        .build()?;
+    let client = reqwest::Client::builder().read_timeout(Duration::from_secs(60)).build()?;
     let reply = client.get(url).send().await?.error_for_status()?;
     Ok(reply.bytes().await?.into())
 }
@@ -174,10 +160,7 @@ mod tests {
         );
         let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}/v1", socket.local_addr()?);
-        let files = [
-            ("tofu_1.11.5_SHA256SUMS".to_owned(), sums.into_bytes()),
-            (file, served),
-        ];
+        let files = [("tofu_1.11.5_SHA256SUMS".to_owned(), sums.into_bytes()), (file, served)];
         tokio::spawn(async move {
             for (name, body) in files {
                 let mut stream = BufReader::new(socket.accept().await.unwrap().0);
@@ -193,11 +176,8 @@ mod tests {
     }
 
     fn release(script: &str) -> Vec<u8> {
-        let program = archive::Entry {
-            name: format!("tofu{}", consts::EXE_SUFFIX),
-            mode: 0o755,
-            content: script.into(),
-        };
+        let program =
+            archive::Entry { name: format!("tofu{}", consts::EXE_SUFFIX), mode: 0o755, content: script.into() };
         archive::pack(&[program]).unwrap()
     }
 

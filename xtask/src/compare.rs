@@ -12,10 +12,7 @@ use crate::clis::Cli;
 use crate::lab::{Cluster, Dialect, Finished, Login, Peers, Project};
 use crate::workspace::{self, existing_file, read, read_json};
 
-const STAGES: [(&str, &str); 2] = [
-    ("main.tf", "after.json"),
-    ("update.tf", "after-update.json"),
-];
+const STAGES: [(&str, &str); 2] = [("main.tf", "after.json"), ("update.tf", "after-update.json")];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,10 +76,7 @@ pub async fn run(args: Args) -> Result<()> {
             }
         }
     }
-    ensure!(
-        passed + failed > 0,
-        "no case was chosen: give --bpg or --telmate, and a filter that fits"
-    );
+    ensure!(passed + failed > 0, "no case was chosen: give --bpg or --telmate, and a filter that fits");
     println!("{passed} passed, {failed} failed");
     ensure!(failed == 0, "some cases failed");
     Ok(())
@@ -91,11 +85,7 @@ pub async fn run(args: Args) -> Result<()> {
 fn case_names(dialect: Dialect, filters: &[String]) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for entry in workspace::shared(&format!("cases/{}", dialect.name()))?.read_dir()? {
-        names.insert(format!(
-            "{}/{}",
-            dialect.name(),
-            entry?.file_name().display()
-        ));
+        names.insert(format!("{}/{}", dialect.name(), entry?.file_name().display()));
     }
     names.retain(|name| filters.is_empty() || filters.iter().any(|it| name.contains(it)));
     Ok(names)
@@ -113,9 +103,7 @@ impl Case<'_> {
         let setup = self.folder.join("setup.json");
         if setup.exists() {
             cluster.sim.call_each(&read_json(&setup)?).await?;
-            cluster
-                .await_list(|guest| guest["status"] != "unknown")
-                .await?;
+            cluster.await_list(|guest| guest["status"] != "unknown").await?;
         }
         let project = Project::new(self.cli)?;
         project.connect(&cluster.settings(self.dialect, Login::Password))?;
@@ -141,15 +129,9 @@ impl Case<'_> {
     }
 
     async fn apply(&self, project: &Project, builder: Provider<'_>) -> Result<()> {
-        let applied = self
-            .cli(project, builder, &["apply", "-auto-approve"])
-            .await;
+        let applied = self.cli(project, builder, &["apply", "-auto-approve"]).await;
         let applied = applied.with_context(|| format!("{} cannot apply it", builder.0))?;
-        ensure!(
-            !applied.output.contains("must be replaced"),
-            "{} replaced something",
-            builder.0
-        );
+        ensure!(!applied.output.contains("must be replaced"), "{} replaced something", builder.0);
         Ok(())
     }
 
@@ -179,25 +161,13 @@ impl Case<'_> {
         outcome
     }
 
-    async fn plans_empty(
-        &self,
-        project: &Project,
-        planner: Provider<'_>,
-        writer: Provider<'_>,
-    ) -> Result<()> {
+    async fn plans_empty(&self, project: &Project, planner: Provider<'_>, writer: Provider<'_>) -> Result<()> {
         let plan = ["plan", "-detailed-exitcode", "-compact-warnings"];
         let planned = self.cli(project, planner, &plan).await;
-        planned
-            .map(drop)
-            .with_context(|| format!("{} has no empty plan on {}'s state", planner.0, writer.0))
+        planned.map(drop).with_context(|| format!("{} has no empty plan on {}'s state", planner.0, writer.0))
     }
 
-    async fn cli(
-        &self,
-        project: &Project,
-        (_, binary): Provider<'_>,
-        args: &[&str],
-    ) -> Result<Finished> {
+    async fn cli(&self, project: &Project, (_, binary): Provider<'_>, args: &[&str]) -> Result<Finished> {
         project.use_provider(binary)?;
         project.run(args, self.cap).await?.success()
     }
@@ -205,10 +175,6 @@ impl Case<'_> {
 
 async fn matches_recording(cluster: &Cluster, recorded: &Path) -> Result<()> {
     let differences = cluster.sim.differences(&read_json(recorded)?).await;
-    ensure!(
-        differences.is_empty(),
-        "the cluster differs from the recorded one\n{}",
-        differences.join("\n")
-    );
+    ensure!(differences.is_empty(), "the cluster differs from the recorded one\n{}", differences.join("\n"));
     Ok(())
 }

@@ -35,10 +35,7 @@ pub async fn run(Args { cli, timing }: Args) -> Result<()> {
     let example = workspace::root().join("examples/quickstart/main.tf");
     project.write("main.tf", &workspace::read(&example)?)?;
     let settings = cluster.settings(Dialect::Bpg, Login::Token);
-    project.write(
-        "simulator_override.tf",
-        &format!("provider \"proxmox\" {{\n{settings}}}\n"),
-    )?;
+    project.write("simulator_override.tf", &format!("provider \"proxmox\" {{\n{settings}}}\n"))?;
 
     show("pveform", project.command(&pveform, &["install"])).await?;
     let steps: [&[&str]; 5] = [

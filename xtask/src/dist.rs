@@ -43,26 +43,13 @@ fn platform_of(triple: &str) -> Result<String> {
 
 /// Adds one platform's archive to `folder`, and gives the names of all this version's files there.
 fn pack(folder: &Path, platform: &str, binary: Vec<u8>) -> Result<BTreeSet<String>> {
-    let suffix = if platform.starts_with("windows") {
-        ".exe"
-    } else {
-        ""
-    };
-    let mut entries = vec![Entry {
-        name: format!("{PLUGIN}_v{VERSION}{suffix}"),
-        mode: 0o755,
-        content: binary,
-    }];
+    let suffix = if platform.starts_with("windows") { ".exe" } else { "" };
+    let mut entries = vec![Entry { name: format!("{PLUGIN}_v{VERSION}{suffix}"), mode: 0o755, content: binary }];
     for name in ["LICENSE-APACHE", "LICENSE-MIT"] {
-        entries.push(Entry {
-            name: name.into(),
-            mode: 0o644,
-            content: fs::read(workspace::root().join(name))?,
-        });
+        entries.push(Entry { name: name.into(), mode: 0o644, content: fs::read(workspace::root().join(name))? });
     }
     let stem = format!("{PLUGIN}_{VERSION}_");
-    let write =
-        |ending: &str, content: &[u8]| fs::write(folder.join(format!("{stem}{ending}")), content);
+    let write = |ending: &str, content: &[u8]| fs::write(folder.join(format!("{stem}{ending}")), content);
     fs::create_dir_all(folder)?;
     write(&format!("{platform}.zip"), &archive::pack(&entries)?)?;
     let manifest = json!({"version": 1, "metadata": {"protocol_versions": ["6.0"]}});

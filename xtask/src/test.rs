@@ -33,30 +33,18 @@ pub async fn run(Args { cli: clis }: Args) -> Result<()> {
         eprintln!("{} tests again, under {}", end_to_end.len(), cli.name());
         let mut again = cargo_test(&cli.program().await?)?;
         again.args(["--test", "provider", "--", "--exact"]);
-        outcomes.push((
-            format!("the tests under {}", cli.name()),
-            workspace::run(again.args(&end_to_end)),
-        ));
+        outcomes.push((format!("the tests under {}", cli.name()), workspace::run(again.args(&end_to_end))));
     }
 
     let mut older = cargo_test(&first.program().await?)?;
     older.args(["--test", "provider", "--", "--exact"]);
-    let of_guests = |test: &&&str| {
-        ["vm::", "container::"]
-            .iter()
-            .any(|area| test.starts_with(area))
-    };
+    let of_guests = |test: &&&str| ["vm::", "container::"].iter().any(|area| test.starts_with(area));
     older.args(end_to_end.iter().filter(of_guests));
-    outcomes.push((
-        "the tests of guests on PVE 8".into(),
-        workspace::run(older.env("PVEFORM_TEST_PVE", "8")),
-    ));
+    outcomes.push(("the tests of guests on PVE 8".into(), workspace::run(older.env("PVEFORM_TEST_PVE", "8"))));
 
     outcomes.push(("the replay of recordings".into(), replay()));
-    let failed: Vec<_> = outcomes
-        .into_iter()
-        .filter_map(|(what, outcome)| Some(format!("{what}: {:#}", outcome.err()?)))
-        .collect();
+    let failed: Vec<_> =
+        outcomes.into_iter().filter_map(|(what, outcome)| Some(format!("{what}: {:#}", outcome.err()?))).collect();
     ensure!(failed.is_empty(), "{}", failed.join("\n       "));
     Ok(())
 }

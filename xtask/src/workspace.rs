@@ -8,9 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("xtask is inside the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }
 
 pub fn target_dir() -> PathBuf {
@@ -65,10 +63,8 @@ pub fn build_release(target: Option<&str>) -> Result<PathBuf> {
 }
 
 fn build(args: &[&str]) -> Result<PathBuf> {
-    let output = cargo(&["build", "--message-format=json-render-diagnostics"])
-        .args(args)
-        .stderr(Stdio::inherit())
-        .output()?;
+    let output =
+        cargo(&["build", "--message-format=json-render-diagnostics"]).args(args).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()
@@ -79,9 +75,7 @@ fn build(args: &[&str]) -> Result<PathBuf> {
 /// Runs a command on our own terminal, and demands success.
 pub fn run(command: &mut Command) -> Result<()> {
     let name = command.get_program().display().to_string();
-    let status = command
-        .status()
-        .with_context(|| format!("cannot start {name}"))?;
+    let status = command.status().with_context(|| format!("cannot start {name}"))?;
     ensure!(status.success(), "{name} failed ({status})");
     Ok(())
 }

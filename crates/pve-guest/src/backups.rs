@@ -29,17 +29,11 @@ pub struct Backup<'a> {
 impl Guests {
     /// Returns the new archive, if the account may list it. No older one is pruned.
     #[boxed]
-    pub async fn back_up(
-        &self,
-        guest: &mut Observed,
-        backup: &Backup<'_>,
-    ) -> pve::Result<Option<String>> {
+    pub async fn back_up(&self, guest: &mut Observed, backup: &Backup<'_>) -> pve::Result<Option<String>> {
         self.await_unlock(guest).await?;
         let place = &guest.place;
         // Proxmox reads the notes as a template of one line.
-        let notes = backup
-            .notes
-            .map(|notes| notes.replace('\\', r"\\").replace('\n', r"\n"));
+        let notes = backup.notes.map(|notes| notes.replace('\\', r"\\").replace('\n', r"\n"));
         let params = Params::new()
             .with("vmid", place.id)
             .with("storage", backup.storage)
@@ -61,9 +55,7 @@ impl Guests {
         };
         self.note(place, finished);
 
-        let filter = Params::new()
-            .with("content", "backup")
-            .with("vmid", place.id);
+        let filter = Params::new().with("content", "backup").with("vmid", place.id);
         let path = content_path(&place.node, backup.storage);
         let listed = self.client.get_list(path, filter).await.unwrap_or_default();
         let newest = listed.iter().max_by_key(|row| row["ctime"].int());
@@ -71,21 +63,12 @@ impl Guests {
     }
 
     /// The guest in a backup, under the id that its volumes bear.
-    pub(crate) async fn read_archive(
-        &self,
-        archive: &Archive,
-        node: &str,
-    ) -> pve::Result<Observed> {
+    pub(crate) async fn read_archive(&self, archive: &Archive, node: &str) -> pve::Result<Observed> {
         let path = path!("/nodes/{}/vzdump/extractconfig", node);
         let params = Params::new().with("volume", &archive.volume);
         let text = self.client.get(path, params).await?.text();
-        let text = text
-            .ok_or_else(|| Error::new(pve::Kind::BadReply, "The reply is not a configuration."))?;
-        let mut guest = Observed::new(Place {
-            kind: archive.kind,
-            id: VmId::new(100)?,
-            node: node.to_owned(),
-        });
+        let text = text.ok_or_else(|| Error::new(pve::Kind::BadReply, "The reply is not a configuration."))?;
+        let mut guest = Observed::new(Place { kind: archive.kind, id: VmId::new(100)?, node: node.to_owned() });
         let mut description = Vec::new();
         for line in text.lines().take_while(|line| !line.starts_with('[')) {
             match (line.strip_prefix('#'), line.split_once(':')) {

@@ -31,10 +31,7 @@ impl Guests {
     ) -> pve::Result<Exit> {
         let timed = self.within(limit);
         let ping = || async {
-            match timed
-                .agent(guest, Method::POST, "ping", Params::new())
-                .await
-            {
+            match timed.agent(guest, Method::POST, "ping", Params::new()).await {
                 Err(error) if error.is(Kind::AgentSilent) || error.is_transient() => Ok(None),
                 answer => answer.map(Some),
             }
@@ -66,10 +63,7 @@ impl Guests {
                 ));
             }
             Err(error) => {
-                return warn(
-                    "was not waited for until cloud-init ended",
-                    error.to_string(),
-                );
+                return warn("was not waited for until cloud-init ended", error.to_string());
             }
         };
         let said = format!("{}{}", report.stdout, report.stderr);
@@ -89,9 +83,7 @@ impl Guests {
     /// Asks again and again in place of `status --wait`, whose process a reboot by cloud-init would end.
     async fn cloud_init_report(&self, guest: &Observed) -> pve::Result<Exit> {
         if !guest.has_agent() {
-            return Err(Error::invalid(
-                "It runs without a channel for the guest agent.",
-            ));
+            return Err(Error::invalid("It runs without a channel for the guest agent."));
         }
         let mut wait = self.client.waiter().start("cloud-init");
         self.await_boot(guest, Duration::MAX, false).await?;
@@ -104,27 +96,18 @@ impl Guests {
                     _ => return Ok(report),
                 },
                 // The guest may be rebooting, and its agent then forgets the process.
-                Err(error)
-                    if error.is_transient()
-                        || matches!(error.kind(), Kind::AgentSilent | Kind::Missing) => {}
+                Err(error) if error.is_transient() || matches!(error.kind(), Kind::AgentSilent | Kind::Missing) => {}
                 Err(error) => return Err(error),
             }
             wait.pause_at_least(BETWEEN_LOOKS).await?;
         }
     }
 
-    async fn execute(
-        &self,
-        guest: &Observed,
-        command: &[&str],
-        input: Option<&str>,
-    ) -> pve::Result<Exit> {
+    async fn execute(&self, guest: &Observed, command: &[&str], input: Option<&str>) -> pve::Result<Exit> {
         let mut params = Params::new().with_some("input-data", input.map(pve::Secret::new));
         command.iter().for_each(|word| params.push("command", word));
         let started = self.agent(guest, Method::POST, "exec", params).await?;
-        let pid = started["pid"]
-            .int()
-            .ok_or_else(|| Error::new(Kind::BadReply, "The agent named no process."))?;
+        let pid = started["pid"].int().ok_or_else(|| Error::new(Kind::BadReply, "The agent named no process."))?;
         let ended = || async {
             let params = Params::new().with("pid", pid);
             match self.agent(guest, Method::GET, "exec-status", params).await {
@@ -143,13 +126,7 @@ impl Guests {
     }
 
     #[boxed]
-    async fn agent(
-        &self,
-        guest: &Observed,
-        method: Method,
-        call: &'static str,
-        params: Params,
-    ) -> pve::Result<Value> {
+    async fn agent(&self, guest: &Observed, method: Method, call: &'static str, params: Params) -> pve::Result<Value> {
         let agents = Contended::Agents(guest.place.node.clone());
         let _turn = self.client.acquire(agents).await?;
         let path = guest.place.path().sub("agent").sub(call);

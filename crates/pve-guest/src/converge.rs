@@ -7,9 +7,7 @@ use pve::Kind::{AlreadyRunning, GuestLocked, LockTimeout, Missing, OutcomeUnknow
 
 use crate::guests::ATTEMPTS;
 use crate::power::Halt;
-use crate::{
-    Drive, Guests, Observed, OwnSeed, Plan, Power, Problem, Spec, Step, Want, boxed, keys, plan,
-};
+use crate::{Drive, Guests, Observed, OwnSeed, Plan, Power, Problem, Spec, Step, Want, boxed, keys, plan};
 
 /// A lock may be a crash's leftover, which no wait would end.
 const LOCK_PATIENCE: Duration = Duration::from_secs(120);
@@ -35,30 +33,17 @@ impl Guests {
             outcome = self.enrol(guest, Some(entry)).await;
         }
         if outcome.is_err() {
-            let wanted_running =
-                found.running && spec.power == Some(Power::Running) && !spec.template;
-            self.uninterruptible()
-                .recover(guest, &found, wanted_running)
-                .await;
+            let wanted_running = found.running && spec.power == Some(Power::Running) && !spec.template;
+            self.uninterruptible().recover(guest, &found, wanted_running).await;
         } else if guest.running {
-            let new =
-                |key: &&String| first.changed.contains(*key) || !found.pending.contains_key(*key);
-            let unread = first
-                .left_pending
-                .iter()
-                .filter(|key| keys::is_cloud_init(key) || *key == "idmap");
-            self.warn_of_pending(
-                guest,
-                guest.pending.keys().filter(new).chain(unread).collect(),
-            );
+            let new = |key: &&String| first.changed.contains(*key) || !found.pending.contains_key(*key);
+            let unread = first.left_pending.iter().filter(|key| keys::is_cloud_init(key) || *key == "idmap");
+            self.warn_of_pending(guest, guest.pending.keys().filter(new).chain(unread).collect());
         }
         // A first seed that went straight into an empty slot has left nothing behind.
         let refills = |seed: &OwnSeed| seed.slot.iter().any(|slot| found.get(slot).is_some());
-        let may_leave_seeds = found.seed_drive().is_some()
-            || spec
-                .seed
-                .value()
-                .is_some_and(|seed| outcome.is_err() || refills(seed));
+        let may_leave_seeds =
+            found.seed_drive().is_some() || spec.seed.value().is_some_and(|seed| outcome.is_err() || refills(seed));
         match (may_leave_seeds, &outcome) {
             (false, _) => {}
             (true, Ok(())) => self.tidy_seeds(&found, guest).await,
@@ -68,24 +53,11 @@ impl Guests {
         outcome
     }
 
-    async fn take_steps(
-        &self,
-        guest: &mut Observed,
-        spec: &mut Spec,
-        done: &mut Vec<Step>,
-    ) -> Result<(), Problem> {
+    async fn take_steps(&self, guest: &mut Observed, spec: &mut Spec, done: &mut Vec<Step>) -> Result<(), Problem> {
         let mut setbacks = 0;
-        let mut contention = self
-            .client
-            .waiter()
-            .with_timeout(self.timeouts.update)
-            .start("a lock");
+        let mut contention = self.client.waiter().with_timeout(self.timeouts.update).start("a lock");
         // Proxmox may store a value other than the one sent, as when it rounds memory, so no step is taken twice.
-        while let Some(step) = plan(spec, guest)?
-            .steps
-            .into_iter()
-            .find(|step| !done.contains(step))
-        {
+        while let Some(step) = plan(spec, guest)?.steps.into_iter().find(|step| !done.contains(step)) {
             if !guest.running {
                 spec.note_stop();
             }
@@ -97,9 +69,8 @@ impl Guests {
             let error = match self.take(&step, guest, spec).await {
                 Ok(()) => {
                     if let Step::Configure(edit) = &step {
-                        edit.iter().for_each(|(key, value)| {
-                            value.into_iter().for_each(|value| spec.settle(key, value))
-                        });
+                        edit.iter()
+                            .for_each(|(key, value)| value.into_iter().for_each(|value| spec.settle(key, value)));
                     }
                     // An interrupt must not hide what the step did.
                     *guest = self.uninterruptible().reread(guest).await.map_err(failed)?;
@@ -120,11 +91,7 @@ impl Guests {
                 self.await_tasks(&place).await.map_err(failed)?;
                 self.fresh_members().await.map_err(failed)?;
             }
-            *guest = self
-                .find(&place)
-                .await
-                .map_err(failed)?
-                .ok_or_else(|| failed(error.clone()))?;
+            *guest = self.find(&place).await.map_err(failed)?.ok_or_else(|| failed(error.clone()))?;
             // What was missing was not the guest, unless that has moved.
             if error.is(Missing) && guest.place == place {
                 return Err(failed(error));
@@ -136,25 +103,16 @@ impl Guests {
     /// Waits for a backup, snapshot or migration to release the guest, and says whether it had to.
     #[boxed]
     pub async fn await_unlock(&self, guest: &mut Observed) -> pve::Result<bool> {
-        let held = |guest: &Observed| {
-            guest
-                .get("lock")
-                .filter(|lock| *lock != "suspended")
-                .map(str::to_owned)
-        };
+        let held = |guest: &Observed| guest.get("lock").filter(|lock| *lock != "suspended").map(str::to_owned);
         let Some(lock) = held(guest) else {
             return Ok(false);
         };
         let locked = || pve::Error::new(GuestLocked, format!("It is locked ({lock})."));
         let released = || async {
-            Ok(Some(self.find(&guest.place).await?)
-                .filter(|found| found.as_ref().and_then(held).is_none()))
+            Ok(Some(self.find(&guest.place).await?).filter(|found| found.as_ref().and_then(held).is_none()))
         };
         let waiter = self.client.waiter().with_timeout(LOCK_PATIENCE);
-        *guest = match waiter
-            .until(&format!("the {lock} of {}", guest.place), released)
-            .await
-        {
+        *guest = match waiter.until(&format!("the {lock} of {}", guest.place), released).await {
             Ok(found) => found.ok_or_else(|| pve::Error::new(Missing, "It no longer exists."))?,
             Err(error) if error.is(pve::Kind::TimedOut) => return Err(locked()),
             Err(error) => return Err(error),
@@ -170,36 +128,17 @@ impl Guests {
             return;
         };
         *guest = now;
-        let ejected = |seed: &Drive| {
-            guest
-                .drive(&seed.slot)
-                .is_some_and(|now| now.volume == "none")
-        };
-        if let Some(seed) = found
-            .seed_drive()
-            .filter(ejected)
-            .filter(|_| guest.place == found.place)
-        {
+        let ejected = |seed: &Drive| guest.drive(&seed.slot).is_some_and(|now| now.volume == "none");
+        if let Some(seed) = found.seed_drive().filter(ejected).filter(|_| guest.place == found.place) {
             let medium = pve::Params::new().with(&seed.slot, seed.properties);
-            _ = self
-                .client
-                .put(guest.place.path().sub("config"), medium)
-                .await;
+            _ = self.client.put(guest.place.path().sub("config"), medium).await;
         }
         let ours = |key: &&String| !found.pending.contains_key(*key);
-        let half_applied: Vec<&str> = guest
-            .pending
-            .keys()
-            .filter(ours)
-            .map(String::as_str)
-            .collect();
+        let half_applied: Vec<&str> = guest.pending.keys().filter(ours).map(String::as_str).collect();
         if !half_applied.is_empty() {
             _ = self
                 .client
-                .put(
-                    guest.place.path().sub("config"),
-                    pve::Params::new().with("revert", half_applied.join(",")),
-                )
+                .put(guest.place.path().sub("config"), pve::Params::new().with("revert", half_applied.join(",")))
                 .await;
         }
         if wanted_running && !guest.running {
@@ -226,12 +165,7 @@ impl Guests {
 
     /// Restarts a guest once it has finished booting, since one that is still booting ignores its power button.
     #[boxed]
-    pub async fn reboot_when_booted(
-        &self,
-        guest: &mut Observed,
-        limit: Duration,
-        blank: bool,
-    ) -> Result<(), Problem> {
+    pub async fn reboot_when_booted(&self, guest: &mut Observed, limit: Duration, blank: bool) -> Result<(), Problem> {
         let place = guest.place.clone();
         let mut restart = async || {
             self.await_boot(guest, limit, blank).await?;
@@ -240,14 +174,10 @@ impl Guests {
         };
         match restart().await {
             Err(error) if error.is(pve::Kind::Cancelled) => {
-                self.warn(Problem::failed(
-                    format!("{place} was made, but not rebooted"),
-                    &error,
-                ));
+                self.warn(Problem::failed(format!("{place} was made, but not rebooted"), &error));
                 Ok(())
             }
-            outcome => outcome
-                .map_err(|error| Problem::failed(format!("{place} could not reboot"), &error)),
+            outcome => outcome.map_err(|error| Problem::failed(format!("{place} could not reboot"), &error)),
         }
     }
 }
@@ -258,23 +188,16 @@ fn pin(spec: &mut Spec, guest: &Observed, plan: &Plan) {
     spec.power.get_or_insert(guest.running.into());
     if let (Want::Set(wanted), Some(drive)) = (&mut spec.cloud_init, guest.cloud_init_drive()) {
         wanted.storage = wanted.storage.take().or(drive.storage().map(str::to_owned));
-        if spec
-            .volumes
-            .get(&drive.slot)
-            .and_then(Want::value)
-            .is_none()
-        {
+        if spec.volumes.get(&drive.slot).and_then(Want::value).is_none() {
             wanted.slot.get_or_insert(drive.slot);
         }
     }
     let mut order = guest.boot_order();
-    let refilled = |slot: &String| {
-        plan.detached.contains_key(slot) && spec.volumes.get(slot).and_then(Want::value).is_some()
-    };
+    let refilled =
+        |slot: &String| plan.detached.contains_key(slot) && spec.volumes.get(slot).and_then(Want::value).is_some();
     if order.iter().any(refilled) && !spec.settings.contains_key("boot") {
         let leaves = |device: &String| {
-            spec.volumes.get(device) == Some(&Want::Absent)
-                || spec.settings.get(device) == Some(&Want::Absent)
+            spec.volumes.get(device) == Some(&Want::Absent) || spec.settings.get(device) == Some(&Want::Absent)
         };
         order.retain(|device| guest.get(device).is_some() && !leaves(device));
         spec.set("boot", format!("order={}", order.join(";")));

@@ -24,12 +24,7 @@ pub struct Disposal {
 impl Guests {
     /// `was_seeded` says that seeds of its own may lie on a storage, even if none is attached.
     #[boxed]
-    pub async fn destroy(
-        &self,
-        mut guest: Observed,
-        disposal: &Disposal,
-        was_seeded: bool,
-    ) -> Result<(), Problem> {
+    pub async fn destroy(&self, mut guest: Observed, disposal: &Disposal, was_seeded: bool) -> Result<(), Problem> {
         let place = guest.place.clone();
         let summary = format!("{place} cannot be destroyed");
         let failed = |cause| Problem::failed(format!("{place} could not be destroyed"), &cause);
@@ -73,9 +68,7 @@ impl Guests {
         if was_seeded || guest.seed_drive().is_some() {
             self.discard_seeds(&guest).await.map_err(failed)?;
         }
-        let params = Params::new()
-            .with("purge", disposal.purge)
-            .with("destroy-unreferenced-disks", sweep);
+        let params = Params::new().with("purge", disposal.purge).with("destroy-unreferenced-disks", sweep);
         self.delete(&guest, params).await.map_err(failed)?;
         self.record_gone(&place).await;
         Ok(())
@@ -85,11 +78,7 @@ impl Guests {
         if guest.under_ha {
             // Leaving HA first spares the wait for its manager. Without Sys.Console, the manager does the stopping.
             let service = crate::ha::service(&guest.place);
-            match self
-                .client
-                .delete(path!("/cluster/ha/resources/{}", service), Params::new())
-                .await
-            {
+            match self.client.delete(path!("/cluster/ha/resources/{}", service), Params::new()).await {
                 Err(error) if error.is(pve::Kind::Forbidden) => {}
                 outcome => guest.under_ha = outcome.map(|_| false)?,
             }
@@ -97,53 +86,27 @@ impl Guests {
         if !guest.running {
             return Ok(());
         }
-        let survivor = guest
-            .drives()
-            .any(|drive| drive.is_data() && drive.owner() != Some(guest.place.id));
-        self.halt(
-            guest,
-            if disposal.at_once && !survivor {
-                Halt::AtOnce
-            } else {
-                Halt::Forced
-            },
-        )
-        .await
+        let survivor = guest.drives().any(|drive| drive.is_data() && drive.owner() != Some(guest.place.id));
+        self.halt(guest, if disposal.at_once && !survivor { Halt::AtOnce } else { Halt::Forced }).await
     }
 
     async fn delete(&self, guest: &Observed, params: Params) -> pve::Result<()> {
         let place = &guest.place;
         let client = self.client.with_timeout(self.timeouts.update);
-        let volumes: Vec<Drive> = guest
-            .owned_volumes()
-            .chain(guest.cloud_init_drive())
-            .collect();
-        let turn = self
-            .storage_turn(&place.node, volumes.iter().find_map(Drive::storage))
-            .await?;
+        let volumes: Vec<Drive> = guest.owned_volumes().chain(guest.cloud_init_drive()).collect();
+        let turn = self.storage_turn(&place.node, volumes.iter().find_map(Drive::storage)).await?;
         let mut attempt = 0;
         let mut finished = loop {
             attempt += 1;
-            let error = match client
-                .run_to_end(Method::DELETE, place.path(), params.clone())
-                .await
-            {
+            let error = match client.run_to_end(Method::DELETE, place.path(), params.clone()).await {
                 Ok(finished) => break finished,
-                Err(error)
-                    if matches!(error.kind(), pve::Kind::OutcomeUnknown | pve::Kind::Missing) =>
-                {
-                    error
-                }
+                Err(error) if matches!(error.kind(), pve::Kind::OutcomeUnknown | pve::Kind::Missing) => error,
                 Err(error) => return Err(error),
             };
             self.await_tasks(place).await?;
             // Whatever has the id now is somebody else's, unless it is the very guest that we read.
             let identity = |guest: &Observed| {
-                (
-                    guest.uuid(),
-                    guest.get("rootfs").map(str::to_owned),
-                    guest.get("net0").map(str::to_owned),
-                )
+                (guest.uuid(), guest.get("rootfs").map(str::to_owned), guest.get("net0").map(str::to_owned))
             };
             match self.find(place).await? {
                 Some(now) if identity(&now) != identity(guest) => return Ok(()),
@@ -157,21 +120,11 @@ impl Guests {
         // A volume whose storage stayed locked is only warned about, and would be left behind for good.
         for drive in &volumes {
             let about_it = |warning: &String| warning.contains(&format!("'{}'", drive.volume));
-            let (Some(storage), true) = (drive.storage(), finished.warnings.iter().any(about_it))
-            else {
+            let (Some(storage), true) = (drive.storage(), finished.warnings.iter().any(about_it)) else {
                 continue;
             };
-            let path = path!(
-                "/nodes/{}/storage/{}/content/{}",
-                place.node,
-                storage,
-                drive.volume
-            );
-            if client
-                .run_to_end(Method::DELETE, path, Params::new())
-                .await
-                .is_ok()
-            {
+            let path = path!("/nodes/{}/storage/{}/content/{}", place.node, storage, drive.volume);
+            if client.run_to_end(Method::DELETE, path, Params::new()).await.is_ok() {
                 finished.warnings.retain(|warning| !about_it(warning));
             }
         }
@@ -215,33 +168,20 @@ impl Guests {
                 format!("Any that exist were kept, because their use could not be checked. {error}")
             }
         };
-        self.warn(Problem::new(
-            "sweep",
-            format!("Unreferenced volumes of {} were not deleted", guest.place),
-            detail,
-        ));
+        self.warn(Problem::new("sweep", format!("Unreferenced volumes of {} were not deleted", guest.place), detail));
         false
     }
 
     async fn stray_volumes(&self, guest: &Observed) -> pve::Result<Vec<String>> {
         let place = &guest.place;
-        let content = if place.kind == Kind::Vm {
-            "images"
-        } else {
-            "rootdir"
-        };
+        let content = if place.kind == Kind::Vm { "images" } else { "rootdir" };
         let filter = Params::new().with("content", content);
         let storages = self
             .client
-            .shared_list(
-                path!("/nodes/{}/storage", place.node),
-                filter.clone().with("enabled", true),
-            )
+            .shared_list(path!("/nodes/{}/storage", place.node), filter.clone().with("enabled", true))
             .await?;
-        let names = storages
-            .iter()
-            .filter(|row| row["active"].flag() != Some(false))
-            .filter_map(|row| row["storage"].text());
+        let names =
+            storages.iter().filter(|row| row["active"].flag() != Some(false)).filter_map(|row| row["storage"].text());
         let list = |storage: String| {
             self.client.get_list(
                 path!("/nodes/{}/storage/{}/content", place.node, storage),
@@ -258,24 +198,15 @@ impl Guests {
     }
 
     /// Why the guest's `volumes` must not be deleted, if another guest uses one or might.
-    pub(crate) async fn other_user(
-        &self,
-        guest: &Observed,
-        volumes: &[String],
-    ) -> pve::Result<Option<String>> {
+    pub(crate) async fn other_user(&self, guest: &Observed, volumes: &[String]) -> pve::Result<Option<String>> {
         if !self.sees_all_guests().await? {
-            return Ok(Some(
-                "without VM.Audit on /vms it cannot be seen whether another guest uses them"
-                    .to_owned(),
-            ));
+            return Ok(Some("without VM.Audit on /vms it cannot be seen whether another guest uses them".to_owned()));
         }
         self.seen_user(guest, volumes).await
     }
 
     async fn seen_user(&self, guest: &Observed, volumes: &[String]) -> pve::Result<Option<String>> {
-        let users = self
-            .users_of(volumes, &|place| place.id != guest.place.id)
-            .await?;
+        let users = self.users_of(volumes, &|place| place.id != guest.place.id).await?;
         Ok(users.first().and_then(|other| {
             let volume = volumes.iter().find(|volume| refers_to(other, volume))?;
             Some(format!("{} uses {volume}", other.place))
@@ -283,10 +214,7 @@ impl Guests {
     }
 
     pub(crate) async fn sees_all_guests(&self) -> pve::Result<bool> {
-        let rights = self
-            .client
-            .get("/access/permissions", Params::new().with("path", "/vms"))
-            .await?;
+        let rights = self.client.get("/access/permissions", Params::new().with("path", "/vms")).await?;
         Ok(rights["/vms"]["VM.Audit"].flag() == Some(true))
     }
 
@@ -298,26 +226,16 @@ impl Guests {
         among: &(dyn Fn(&Place) -> bool + Sync),
     ) -> pve::Result<Vec<Observed>> {
         let members = self.fresh_members().await?;
-        let places: Vec<_> = members
-            .values()
-            .map(|member| member.place.clone())
-            .filter(among)
-            .collect();
+        let places: Vec<_> = members.values().map(|member| member.place.clone()).filter(among).collect();
         let user = |place| async move {
             match self.read_config(&place, false).await {
-                Ok(other) => Ok(Some(other)
-                    .filter(|other| volumes.iter().any(|volume| refers_to(other, volume)))),
-                Err(error) if error.is(pve::Kind::Missing) && self.is_free(place.id).await? => {
-                    Ok(None)
-                }
+                Ok(other) => Ok(Some(other).filter(|other| volumes.iter().any(|volume| refers_to(other, volume)))),
+                Err(error) if error.is(pve::Kind::Missing) && self.is_free(place.id).await? => Ok(None),
                 Err(error) => Err(error),
             }
         };
-        let users: Vec<Option<Observed>> = stream::iter(places)
-            .map(user)
-            .buffered(PARALLEL_READS)
-            .try_collect()
-            .await?;
+        let users: Vec<Option<Observed>> =
+            stream::iter(places).map(user).buffered(PARALLEL_READS).try_collect().await?;
         Ok(users.into_iter().flatten().collect())
     }
 }
@@ -325,17 +243,9 @@ impl Guests {
 /// Compares names without their base, since a linked clone is listed with it and may be attached without.
 pub(crate) fn refers_to(guest: &Observed, volume: &str) -> bool {
     let identity = |volume: &str| {
-        (
-            volume.split(':').next().map(str::to_owned),
-            volume.rsplit(['/', ':']).next().map(str::to_owned),
-        )
+        (volume.split(':').next().map(str::to_owned), volume.rsplit(['/', ':']).next().map(str::to_owned))
     };
-    let values = guest
-        .config
-        .values()
-        .chain(guest.pending.values().flatten());
-    let mut words = values
-        .flat_map(|value| value.split([',', '=']))
-        .filter(|word| word.contains(':'));
+    let values = guest.config.values().chain(guest.pending.values().flatten());
+    let mut words = values.flat_map(|value| value.split([',', '='])).filter(|word| word.contains(':'));
     words.any(|word| identity(word) == identity(volume))
 }

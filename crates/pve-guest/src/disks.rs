@@ -76,10 +76,7 @@ impl Guests {
             (false, None | Some("raw")) => stem,
             (false, Some(format)) => format!("{stem}.{format}"),
         };
-        Ok(Disk {
-            node: node.to_owned(),
-            volume: VolumeId::new(storage, name),
-        })
+        Ok(Disk { node: node.to_owned(), volume: VolumeId::new(storage, name) })
     }
 
     pub async fn is_shared(&self, node: &str, storage: &str) -> pve::Result<bool> {
@@ -98,9 +95,7 @@ impl Guests {
                 return Ok(row.clone());
             }
         }
-        Err(Error::invalid(format!(
-            "{node} has no storage {storage}, or the account has no Datastore.Audit on it."
-        )))
+        Err(Error::invalid(format!("{node} has no storage {storage}, or the account has no Datastore.Audit on it.")))
     }
 
     /// `None` if there is no such disk.
@@ -125,10 +120,9 @@ impl Guests {
     pub async fn make_disk(&self, disk: &Disk, size: Size) -> pve::Result<()> {
         if self.disk_size(disk).await?.is_some() {
             let taken = Error::new(Kind::AlreadyExists, "A disk of that name already exists.");
-            return Err(taken.advise(format!(
-                "Choose another name, or import it with the id {}/{}.",
-                disk.node, disk.volume
-            )));
+            return Err(
+                taken.advise(format!("Choose another name, or import it with the id {}/{}.", disk.node, disk.volume))
+            );
         }
         let params = Params::new()
             .with_some("vmid", disk.volume.owner())
@@ -183,10 +177,8 @@ impl Guests {
             ));
         }
         if let Some((guest, _)) = self.holders(disk).await?.first() {
-            return Err(
-                Error::invalid(format!("It is attached to {}.", guest.place))
-                    .advise("Detach it in an apply of its own, and then destroy it."),
-            );
+            return Err(Error::invalid(format!("It is attached to {}.", guest.place))
+                .advise("Detach it in an apply of its own, and then destroy it."));
         }
         let path = disk.storage_path().join(&disk.volume);
         let deleted = self.client.run_to_end(Method::DELETE, path, Params::new());
@@ -227,15 +219,9 @@ impl Guests {
 
     /// Destroys `guest` if it is a helper, and says whether it was.
     async fn remove_helper(&self, guest: &Observed) -> pve::Result<bool> {
-        let is_helper = guest.get("name") == Some(HELPER)
-            && !guest.running
-            && guest.owned_volumes().next().is_none();
+        let is_helper = guest.get("name") == Some(HELPER) && !guest.running && guest.owned_volumes().next().is_none();
         if is_helper {
-            let disposal = Disposal {
-                at_once: true,
-                purge: true,
-                sweep: false,
-            };
+            let disposal = Disposal { at_once: true, purge: true, sweep: false };
             let destroyed = self.destroy(guest.clone(), &disposal, false).await;
             destroyed.map_err(|problem| Error::new(Kind::Other, problem.to_string()))?;
         }

@@ -69,12 +69,7 @@ pub(crate) const ATTEMPTS: usize = 5;
 
 impl Guests {
     pub fn new(client: Client, ledger: Arc<Ledger>, timeouts: Timeouts) -> Self {
-        Self {
-            client,
-            ledger,
-            timeouts,
-            warnings: Mutex::default(),
-        }
+        Self { client, ledger, timeouts, warnings: Mutex::default() }
     }
 
     pub fn client(&self) -> &Client {
@@ -83,11 +78,7 @@ impl Guests {
 
     /// A handle that outlasts an interrupt, to learn what became of a guest.
     pub fn uninterruptible(&self) -> Self {
-        Self::new(
-            self.client.uninterruptible(),
-            self.ledger.clone(),
-            self.timeouts.clone(),
-        )
+        Self::new(self.client.uninterruptible(), self.ledger.clone(), self.timeouts.clone())
     }
 
     pub fn take_warnings(&self) -> Vec<Problem> {
@@ -101,11 +92,7 @@ impl Guests {
     /// Passes on the warnings of a task that succeeded.
     pub(crate) fn note(&self, place: &Place, finished: Finished) {
         if !finished.warnings.is_empty() {
-            self.warn(Problem::new(
-                "",
-                format!("Proxmox warned about {place}"),
-                finished.warnings.join("\n"),
-            ));
+            self.warn(Problem::new("", format!("Proxmox warned about {place}"), finished.warnings.join("\n")));
         }
     }
 
@@ -137,13 +124,9 @@ impl Guests {
     #[boxed]
     pub(crate) async fn await_tasks(&self, place: &Place) -> pve::Result<()> {
         let client = self.client.with_timeout(self.timeouts.update);
-        let active = Params::new()
-            .with("source", "active")
-            .with("vmid", place.id);
+        let active = Params::new().with("source", "active").with("vmid", place.id);
         let idle = || async {
-            let tasks = client
-                .get_list(path!("/nodes/{}/tasks", place.node), active.clone())
-                .await?;
+            let tasks = client.get_list(path!("/nodes/{}/tasks", place.node), active.clone()).await?;
             let busy = |task: &serde_json::Value| {
                 task["endtime"].is_null()
                     && task["upid"]
@@ -153,26 +136,16 @@ impl Guests {
             };
             Ok((!tasks.iter().any(busy)).then_some(()))
         };
-        client
-            .waiter()
-            .until(&format!("the tasks of {place} to end"), idle)
-            .await
+        client.waiter().until(&format!("the tasks of {place} to end"), idle).await
     }
 
     /// A turn at a storage, whose lock gives up on those who queue for it too long.
-    pub(crate) async fn storage_turn(
-        &self,
-        node: &str,
-        storage: Option<&str>,
-    ) -> pve::Result<Option<Permit>> {
+    pub(crate) async fn storage_turn(&self, node: &str, storage: Option<&str>) -> pve::Result<Option<Permit>> {
         let Some(storage) = storage else {
             return Ok(None);
         };
         self.client
-            .acquire(Contended::Storage {
-                node: Some(node.to_owned()),
-                storage: storage.to_owned(),
-            })
+            .acquire(Contended::Storage { node: Some(node.to_owned()), storage: storage.to_owned() })
             .await
             .map(Some)
     }

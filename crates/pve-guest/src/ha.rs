@@ -19,13 +19,10 @@ impl Guests {
     pub async fn ha_entry(&self, place: &Place) -> pve::Result<Option<HaEntry>> {
         let rows = self.client.shared_list(RESOURCES, Params::new()).await?;
         let service = service(place);
-        Ok(rows
-            .iter()
-            .find(|row| row["sid"] == service)
-            .map(|row| HaEntry {
-                state: row["state"].text().unwrap_or_else(|| "started".to_owned()),
-                group: row["group"].text(),
-            }))
+        Ok(rows.iter().find(|row| row["sid"] == service).map(|row| HaEntry {
+            state: row["state"].text().unwrap_or_else(|| "started".to_owned()),
+            group: row["group"].text(),
+        }))
     }
 
     /// Whether the cluster still has HA groups. Proxmox VE 9 turns them into rules.
@@ -40,11 +37,7 @@ impl Guests {
     }
 
     /// Makes, changes or with `None` removes the guest's entry. A group is left out where there are none.
-    pub(crate) async fn enrol(
-        &self,
-        guest: &mut Observed,
-        wanted: Option<&HaEntry>,
-    ) -> Result<(), Problem> {
+    pub(crate) async fn enrol(&self, guest: &mut Observed, wanted: Option<&HaEntry>) -> Result<(), Problem> {
         for attempt in 1.. {
             self.client.forget_list(RESOURCES);
             match self.write_ha_entry(&guest.place, wanted).await {
@@ -65,10 +58,7 @@ impl Guests {
     }
 
     async fn write_ha_entry(&self, place: &Place, wanted: Option<&HaEntry>) -> pve::Result<()> {
-        let (found, path) = (
-            self.ha_entry(place).await?,
-            path!("/cluster/ha/resources/{}", service(place)),
-        );
+        let (found, path) = (self.ha_entry(place).await?, path!("/cluster/ha/resources/{}", service(place)));
         let Some(wanted) = wanted else {
             return match found {
                 Some(_) => self.client.delete(path, Params::new()).await.map(drop),
@@ -77,25 +67,13 @@ impl Guests {
         };
         let grouped = wanted.group.is_some() && self.has_ha_groups().await?;
         let group = wanted.group.as_ref().filter(|_| grouped);
-        let params = Params::new()
-            .with("state", &wanted.state)
-            .with_some("group", group);
+        let params = Params::new().with("state", &wanted.state).with_some("group", group);
         match found {
-            None => self
-                .client
-                .post(RESOURCES, params.with("sid", service(place)))
-                .await
-                .map(drop),
+            None => self.client.post(RESOURCES, params.with("sid", service(place))).await.map(drop),
             Some(found) if found.state == wanted.state && found.group.as_ref() == group => Ok(()),
             Some(found) => {
                 let leaves_group = found.group.is_some() && group.is_none();
-                self.client
-                    .put(
-                        path,
-                        params.with_some("delete", leaves_group.then_some("group")),
-                    )
-                    .await
-                    .map(drop)
+                self.client.put(path, params.with_some("delete", leaves_group.then_some("group"))).await.map(drop)
             }
         }
     }

@@ -32,9 +32,7 @@ impl Guests {
         let range = random.cloned().unwrap_or(from..=999_999_999);
         let mut claimed = lock(&self.ledger.ids.0);
         let candidates = (from..=*range.end()).chain(*range.start()..from);
-        let mut ids = candidates
-            .filter(|id| !claimed.contains(id))
-            .filter_map(|id| VmId::new(id.into()).ok());
+        let mut ids = candidates.filter(|id| !claimed.contains(id)).filter_map(|id| VmId::new(id.into()).ok());
         let id = ids.find(|id| !members.contains_key(id)).ok_or_else(|| {
             Error::invalid(format!(
                 "Every guest id from {} to {} is taken. Widen the range.",
@@ -49,22 +47,13 @@ impl Guests {
     async fn lowest_free_id(&self) -> pve::Result<u32> {
         let reply = self.client.get("/cluster/nextid", Params::new()).await?;
         let id = reply.int().and_then(|id| VmId::new(id).ok());
-        id.map(VmId::get).ok_or_else(|| {
-            Error::new(
-                Kind::BadReply,
-                "The reply from /cluster/nextid is not a guest id.",
-            )
-        })
+        id.map(VmId::get).ok_or_else(|| Error::new(Kind::BadReply, "The reply from /cluster/nextid is not a guest id."))
     }
 
     /// The one test of existence that privileges cannot distort.
     #[boxed]
     pub(crate) async fn is_free(&self, id: VmId) -> pve::Result<bool> {
-        match self
-            .client
-            .get("/cluster/nextid", Params::new().with("vmid", id))
-            .await
-        {
+        match self.client.get("/cluster/nextid", Params::new().with("vmid", id)).await {
             Ok(reply) => Ok(reply.int() == Some(id.get().into())),
             Err(error) if error.is(Kind::AlreadyExists) => Ok(false),
             Err(error) => Err(error),

@@ -41,15 +41,8 @@ impl Guests {
     #[boxed]
     pub async fn members(&self) -> pve::Result<Arc<BTreeMap<VmId, Member>>> {
         let fetch = async {
-            let rows = self
-                .client
-                .get_list("/cluster/resources", Params::new().with("type", "vm"))
-                .await?;
-            Ok(rows
-                .iter()
-                .filter_map(member)
-                .map(|member| (member.place.id, member))
-                .collect())
+            let rows = self.client.get_list("/cluster/resources", Params::new().with("type", "vm")).await?;
+            Ok(rows.iter().filter_map(member).map(|member| (member.place.id, member)).collect())
         };
         self.ledger.inventory.members.get((), fetch).await
     }
@@ -62,70 +55,35 @@ impl Guests {
 
     /// A node's own list, which is live.
     #[boxed]
-    pub async fn on_node(
-        &self,
-        node: &str,
-        kind: Kind,
-    ) -> pve::Result<Arc<BTreeMap<VmId, Summary>>> {
+    pub async fn on_node(&self, node: &str, kind: Kind) -> pve::Result<Arc<BTreeMap<VmId, Summary>>> {
         let fetch = async {
-            let rows = self
-                .client
-                .get_list(path!("/nodes/{}/{}", node, kind.api_name()), Params::new())
-                .await?;
-            Ok(rows
-                .iter()
-                .filter_map(|row| Some((id_of(row)?, Summary::of(row))))
-                .collect())
+            let rows = self.client.get_list(path!("/nodes/{}/{}", node, kind.api_name()), Params::new()).await?;
+            Ok(rows.iter().filter_map(|row| Some((id_of(row)?, Summary::of(row)))).collect())
         };
-        self.ledger
-            .inventory
-            .nodes
-            .get((node.to_owned(), kind), fetch)
-            .await
+        self.ledger.inventory.nodes.get((node.to_owned(), kind), fetch).await
     }
 
     /// The guest called `name`. One on `node` comes first, and then a template.
-    pub(crate) async fn named(
-        &self,
-        kind: Kind,
-        name: &str,
-        node: &str,
-    ) -> pve::Result<Option<Place>> {
+    pub(crate) async fn named(&self, kind: Kind, name: &str, node: &str) -> pve::Result<Option<Place>> {
         let mut found: Vec<(Place, bool)> = Vec::new();
         let members = self.members().await?;
         let bears_it = |member: &&Member| member.place.kind == kind && member.summary.name == name;
-        found.extend(
-            members
-                .values()
-                .filter(bears_it)
-                .map(|member| (member.place.clone(), member.summary.template)),
-        );
+        found.extend(members.values().filter(bears_it).map(|member| (member.place.clone(), member.summary.template)));
         if found.is_empty() {
             // The cluster's list learns a new guest's name late, where its node knows it at once.
             let members = self.fresh_members().await?;
-            let nodes: BTreeSet<&String> =
-                members.values().map(|member| &member.place.node).collect();
+            let nodes: BTreeSet<&String> = members.values().map(|member| &member.place.node).collect();
             for node in nodes {
                 let listed = match self.on_node(node, kind).await {
                     Err(error) if error.status() == Some(595) => continue,
                     listed => listed?,
                 };
                 let named = listed.iter().filter(|(_, summary)| summary.name == name);
-                found.extend(named.map(|(id, summary)| {
-                    (
-                        Place {
-                            kind,
-                            id: *id,
-                            node: node.clone(),
-                        },
-                        summary.template,
-                    )
-                }));
+                found
+                    .extend(named.map(|(id, summary)| (Place { kind, id: *id, node: node.clone() }, summary.template)));
             }
         }
-        let best = found
-            .into_iter()
-            .min_by_key(|(place, template)| (place.node != node, !template));
+        let best = found.into_iter().min_by_key(|(place, template)| (place.node != node, !template));
         Ok(best.map(|(place, _)| place))
     }
 
@@ -133,43 +91,20 @@ impl Guests {
     #[boxed]
     pub(crate) async fn record(&self, guest: &Observed) {
         let summary = Summary {
-            name: guest
-                .get("name")
-                .or(guest.get("hostname"))
-                .unwrap_or_default()
-                .to_owned(),
+            name: guest.get("name").or(guest.get("hostname")).unwrap_or_default().to_owned(),
             status: if guest.running { "running" } else { "stopped" }.to_owned(),
             tags: tags(guest.get("tags").unwrap_or_default()),
             template: guest.is_set("template"),
         };
         let ha_state = guest.under_ha.then(|| summary.status.clone());
-        let member = Member {
-            place: guest.place.clone(),
-            pool: guest.pool.clone(),
-            ha_state,
-            summary,
-        };
-        self.ledger
-            .inventory
-            .nodes
-            .forget_where(|(_, kind)| *kind == guest.place.kind);
-        self.ledger
-            .inventory
-            .members
-            .patch(&(), |members| drop(members.insert(guest.place.id, member)))
-            .await;
+        let member = Member { place: guest.place.clone(), pool: guest.pool.clone(), ha_state, summary };
+        self.ledger.inventory.nodes.forget_where(|(_, kind)| *kind == guest.place.kind);
+        self.ledger.inventory.members.patch(&(), |members| drop(members.insert(guest.place.id, member))).await;
     }
 
     pub(crate) async fn record_gone(&self, place: &Place) {
-        self.ledger
-            .inventory
-            .nodes
-            .forget_where(|(_, kind)| *kind == place.kind);
-        self.ledger
-            .inventory
-            .members
-            .patch(&(), |members| drop(members.remove(&place.id)))
-            .await;
+        self.ledger.inventory.nodes.forget_where(|(_, kind)| *kind == place.kind);
+        self.ledger.inventory.members.patch(&(), |members| drop(members.remove(&place.id))).await;
     }
 }
 
@@ -190,19 +125,11 @@ impl Summary {
 }
 
 fn member(row: &Value) -> Option<Member> {
-    let kind = [Kind::Vm, Kind::Container]
-        .into_iter()
-        .find(|kind| row["type"] == kind.api_name())?;
+    let kind = [Kind::Vm, Kind::Container].into_iter().find(|kind| row["type"] == kind.api_name())?;
     Some(Member {
-        place: Place {
-            kind,
-            id: id_of(row)?,
-            node: row["node"].text()?,
-        },
+        place: Place { kind, id: id_of(row)?, node: row["node"].text()? },
         pool: row["pool"].text(),
-        ha_state: row["hastate"]
-            .text()
-            .filter(|state| !matches!(state.as_str(), "" | "ignored")),
+        ha_state: row["hastate"].text().filter(|state| !matches!(state.as_str(), "" | "ignored")),
         summary: Summary::of(row),
     })
 }

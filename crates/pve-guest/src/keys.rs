@@ -31,10 +31,7 @@ pub fn family(key: &str) -> &str {
 
 /// A key's slot number: 10 for `scsi10`. No family has more than 256 slots.
 pub fn index(key: &str) -> Option<usize> {
-    key.strip_prefix(family(key))?
-        .parse::<u8>()
-        .ok()
-        .map(usize::from)
+    key.strip_prefix(family(key))?.parse::<u8>().ok().map(usize::from)
 }
 
 pub fn is_bus_slot(key: &str) -> bool {
@@ -48,10 +45,7 @@ pub fn is_volume_slot(key: &str) -> bool {
 
 /// Whether the key can tie a VM to the hardware of its node.
 pub fn is_host_device(key: &str) -> bool {
-    matches!(
-        family(key),
-        "hostpci" | "usb" | "serial" | "parallel" | "virtiofs" | "ivshmem"
-    )
+    matches!(family(key), "hostpci" | "usb" | "serial" | "parallel" | "virtiofs" | "ivshmem")
 }
 
 /// Stands among the changed keys for the content of a VM's own seed.
@@ -80,9 +74,7 @@ pub(crate) fn default_property(kind: Kind, key: &str) -> Option<&'static str> {
         (Kind::Container, "dev") => "path",
 
         (Kind::Container, _) => return None,
-        (Kind::Vm, "ide" | "sata" | "scsi" | "virtio" | "efidisk" | "tpmstate" | "unused") => {
-            "file"
-        }
+        (Kind::Vm, "ide" | "sata" | "scsi" | "virtio" | "efidisk" | "tpmstate" | "unused") => "file",
         (Kind::Vm, "net" | "watchdog") => "model",
         (Kind::Vm, "cpu") => "cputype",
         (Kind::Vm, "agent") => "enabled",
@@ -106,11 +98,7 @@ pub fn parse(kind: Kind, key: &str, text: &str) -> PropertyString {
         (_, "startup", None) if !part.is_empty() => format!("order={part}"),
         _ => part.to_owned(),
     };
-    let text = text
-        .split(',')
-        .map(spelled_out)
-        .collect::<Vec<_>>()
-        .join(",");
+    let text = text.split(',').map(spelled_out).collect::<Vec<_>>().join(",");
     PropertyString::parse_with_default(&text, default_property(kind, key).unwrap_or_default())
 }
 
@@ -144,8 +132,9 @@ pub fn implied(kind: Kind, key: &str, property: Option<&str>) -> Option<&'static
         (Kind::Vm, _, "cache") => "none",
         (Kind::Vm, _, "aio") => "io_uring",
         (Kind::Vm, _, "discard") => "ignore",
-        (Kind::Container, "mp", "backup")
-        | (Kind::Container, "features", "nesting" | "fuse" | "keyctl" | "mknod") => "0",
+        (Kind::Container, "mp", "backup") | (Kind::Container, "features", "nesting" | "fuse" | "keyctl" | "mknod") => {
+            "0"
+        }
         (
             _,
             _,
@@ -176,13 +165,7 @@ pub fn implied(kind: Kind, key: &str, property: Option<&str>) -> Option<&'static
 }
 
 /// Whether two values of a key, or of one property of it, mean the same. `None` is an absent value.
-pub(crate) fn same(
-    kind: Kind,
-    key: &str,
-    property: Option<&str>,
-    left: Option<&str>,
-    right: Option<&str>,
-) -> bool {
+pub(crate) fn same(kind: Kind, key: &str, property: Option<&str>, left: Option<&str>, right: Option<&str>) -> bool {
     let implied = implied(kind, key, property);
     let (Some(left), Some(right)) = (left.or(implied), right.or(implied)) else {
         return left.is_none() && right.is_none();
@@ -192,9 +175,7 @@ pub(crate) fn same(
         ("description", _) => left.trim_end() == right.trim_end(),
         ("tags" | "hotplug", _) => words(left) == words(right),
         (_, Some("macaddr" | "hwaddr" | "uuid")) => left.eq_ignore_ascii_case(right),
-        ("cpulimit", _) | (_, Some("rate")) => left
-            .parse::<f64>()
-            .is_ok_and(|number| right.parse() == Ok(number)),
+        ("cpulimit", _) | (_, Some("rate")) => left.parse::<f64>().is_ok_and(|number| right.parse() == Ok(number)),
         (_, Some(_)) => parse_flag(left).is_some() && parse_flag(left) == parse_flag(right),
         (_, None) => false,
     }
@@ -202,10 +183,7 @@ pub(crate) fn same(
 
 /// The members of a list as Proxmox splits it, in order.
 pub fn words(list: &str) -> Vec<&str> {
-    let mut words: Vec<_> = list
-        .split([',', ';', ' '])
-        .filter(|word| !word.is_empty())
-        .collect();
+    let mut words: Vec<_> = list.split([',', ';', ' ']).filter(|word| !word.is_empty()).collect();
     words.sort_unstable();
     words.dedup();
     words
@@ -215,27 +193,15 @@ pub fn words(list: &str) -> Vec<&str> {
 /// `check_*_modify_config_perm`). A container's `features` are judged by what changes, in the planner.
 pub(crate) fn needs_root(kind: Kind, key: &str, value: &str) -> bool {
     let properties = parse(kind, key, value);
-    let is_path = |property| {
-        properties
-            .get(property)
-            .is_some_and(|volume| volume.starts_with('/'))
-    };
+    let is_path = |property| properties.get(property).is_some_and(|volume| volume.starts_with('/'));
     match (kind, family(key)) {
         (_, "hookscript") | (Kind::Container, "dev") => true,
         (Kind::Container, "mp") => is_path("volume"),
         (Kind::Container, _) => false,
-        (
-            Kind::Vm,
-            "affinity" | "amd-sev" | "arch" | "args" | "hugepages" | "ivshmem" | "keephugepages",
-        ) => true,
+        (Kind::Vm, "affinity" | "amd-sev" | "arch" | "args" | "hugepages" | "ivshmem" | "keephugepages") => true,
         (Kind::Vm, "serial") => value != "socket",
-        (Kind::Vm, "usb") => properties
-            .get("host")
-            .is_some_and(|host| !host.eq_ignore_ascii_case("spice")),
-        (Kind::Vm, "hostpci") => properties
-            .get("host")
-            .or(properties.get("romfile"))
-            .is_some(),
+        (Kind::Vm, "usb") => properties.get("host").is_some_and(|host| !host.eq_ignore_ascii_case("spice")),
+        (Kind::Vm, "hostpci") => properties.get("host").or(properties.get("romfile")).is_some(),
         (Kind::Vm, _) => is_bus_slot(key) && is_path("file"),
     }
 }

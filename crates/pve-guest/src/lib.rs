@@ -48,6 +48,4 @@ pub use plan::{Edit, Plan, Step, plan};
 pub use problem::Problem;
 pub use seed::{Outset, OwnSeed, Seed};
 pub use snapshots::Snapshot;
-pub use spec::{
-    CloudInitDrive, Content, Extent, Power, Properties, Restart, Setting, Spec, Volume, Want,
-};
+pub use spec::{CloudInitDrive, Content, Extent, Power, Properties, Restart, Setting, Spec, Volume, Want};

@@ -40,10 +40,7 @@ impl Place {
     }
 
     pub(crate) fn on(&self, node: &str) -> Self {
-        Self {
-            node: node.to_owned(),
-            ..*self
-        }
+        Self { node: node.to_owned(), ..*self }
     }
 }
 
@@ -76,15 +73,7 @@ impl Observed {
     /// A guest with an empty configuration.
     pub fn new(place: Place) -> Self {
         let (config, pending, raw_lines) = Default::default();
-        Self {
-            place,
-            config,
-            pending,
-            raw_lines,
-            pool: None,
-            running: false,
-            under_ha: false,
-        }
+        Self { place, config, pending, raw_lines, pool: None, running: false, under_ha: false }
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -93,9 +82,7 @@ impl Observed {
 
     /// The value that a running guest has now, whatever is pending.
     pub fn in_force(&self, key: &str) -> Option<&str> {
-        self.pending
-            .get(key)
-            .map_or_else(|| self.get(key), Option::as_deref)
+        self.pending.get(key).map_or_else(|| self.get(key), Option::as_deref)
     }
 
     pub fn is_set(&self, key: &str) -> bool {
@@ -110,12 +97,7 @@ impl Observed {
     /// The slots of a family that are in use, in numerical order.
     pub fn slots(&self, family: &str) -> Vec<&str> {
         let in_family = |key: &&str| keys::family(key) == family && keys::index(key).is_some();
-        let mut slots: Vec<&str> = self
-            .config
-            .keys()
-            .map(String::as_str)
-            .filter(in_family)
-            .collect();
+        let mut slots: Vec<&str> = self.config.keys().map(String::as_str).filter(in_family).collect();
         slots.sort_by_key(|slot| keys::index(slot));
         slots
     }
@@ -123,9 +105,7 @@ impl Observed {
     pub fn drive(&self, slot: &str) -> Option<Drive> {
         let mut drive = Drive::parse(self.place.kind, slot, self.get(slot)?);
         // A pending entry remembers the size that the volume had when the entry was written.
-        if let Some(in_force) = self
-            .in_force(slot)
-            .map(|text| Drive::parse(self.place.kind, slot, text))
+        if let Some(in_force) = self.in_force(slot).map(|text| Drive::parse(self.place.kind, slot, text))
             && in_force.volume == drive.volume
         {
             drive.size = drive.size.max(in_force.size);
@@ -135,21 +115,13 @@ impl Observed {
 
     /// Every attached drive.
     pub fn drives(&self) -> impl Iterator<Item = Drive> {
-        self.config
-            .keys()
-            .filter(|key| keys::is_volume_slot(key))
-            .filter_map(|slot| self.drive(slot))
+        self.config.keys().filter(|key| keys::is_volume_slot(key)).filter_map(|slot| self.drive(slot))
     }
 
     /// The volumes, attached or unused, that go when the guest is destroyed.
     pub fn owned_volumes(&self) -> impl Iterator<Item = Drive> {
-        let unused = self
-            .slots("unused")
-            .into_iter()
-            .filter_map(|slot| self.drive(slot));
-        self.drives()
-            .chain(unused)
-            .filter(|drive| drive.is_data() && drive.owner() == Some(self.place.id))
+        let unused = self.slots("unused").into_iter().filter_map(|slot| self.drive(slot));
+        self.drives().chain(unused).filter(|drive| drive.is_data() && drive.owner() == Some(self.place.id))
     }
 
     pub fn cloud_init_drive(&self) -> Option<Drive> {
@@ -162,18 +134,12 @@ impl Observed {
 
     /// The SMBIOS uuid, which tells a VM from an earlier one with the same id.
     pub fn uuid(&self) -> Option<String> {
-        self.properties("smbios1")
-            .get("uuid")
-            .map(str::to_ascii_lowercase)
+        self.properties("smbios1").get("uuid").map(str::to_ascii_lowercase)
     }
 
     /// Whether the running VM has the channel that a guest agent answers on.
     pub fn has_agent(&self) -> bool {
-        let agent = keys::parse(
-            self.place.kind,
-            "agent",
-            self.in_force("agent").unwrap_or_default(),
-        );
+        let agent = keys::parse(self.place.kind, "agent", self.in_force("agent").unwrap_or_default());
         agent.flag("enabled") == Some(true)
     }
 
@@ -190,26 +156,15 @@ impl Observed {
     }
 
     pub fn id_map(&self) -> Vec<String> {
-        self.raw_lines
-            .iter()
-            .filter(|(key, _)| key == "lxc.idmap")
-            .map(|(_, value)| value.clone())
-            .collect()
+        self.raw_lines.iter().filter(|(key, _)| key == "lxc.idmap").map(|(_, value)| value.clone()).collect()
     }
 
     /// A copy that is enough to plan from, without what is bulky or changes by itself.
     pub fn for_planning(&self) -> Self {
         let mut copy = self.clone();
-        copy.config.retain(|key, _| {
-            !matches!(
-                key.as_str(),
-                "description" | "digest" | "meta" | "vmgenid" | "lock"
-            )
-        });
+        copy.config.retain(|key, _| !matches!(key.as_str(), "description" | "digest" | "meta" | "vmgenid" | "lock"));
         // It may hold secrets, and a plan only needs to know that it is there.
-        copy.config
-            .entry("env".to_owned())
-            .and_modify(|env| "(set)".clone_into(env));
+        copy.config.entry("env".to_owned()).and_modify(|env| "(set)".clone_into(env));
         copy.pending.remove("env");
         copy
     }
@@ -217,12 +172,7 @@ impl Observed {
 
 pub(crate) fn boot_order(boot: Option<&str>) -> Vec<String> {
     let boot = keys::parse(Kind::Vm, "boot", boot.unwrap_or_default());
-    boot.get("order")
-        .unwrap_or_default()
-        .split(';')
-        .filter(|device| !device.is_empty())
-        .map(str::to_owned)
-        .collect()
+    boot.get("order").unwrap_or_default().split(';').filter(|device| !device.is_empty()).map(str::to_owned).collect()
 }
 
 /// One slot's volume or medium.
@@ -238,32 +188,18 @@ pub struct Drive {
 impl Drive {
     pub fn parse(kind: Kind, slot: &str, text: &str) -> Self {
         let properties = keys::parse(kind, slot, text);
-        let volume = properties
-            .get("file")
-            .or(properties.get("volume"))
-            .unwrap_or_default()
-            .to_owned();
+        let volume = properties.get("file").or(properties.get("volume")).unwrap_or_default().to_owned();
         let size = properties.get("size").and_then(|size| size.parse().ok());
-        Self {
-            slot: slot.to_owned(),
-            volume,
-            size,
-            properties,
-        }
+        Self { slot: slot.to_owned(), volume, size, properties }
     }
 
     pub fn storage(&self) -> Option<&str> {
-        self.volume
-            .split_once(':')
-            .filter(|_| !self.volume.starts_with('/'))
-            .map(|(storage, _)| storage)
+        self.volume.split_once(':').filter(|_| !self.volume.starts_with('/')).map(|(storage, _)| storage)
     }
 
     /// The volume's name on its storage, or the host path.
     pub fn name(&self) -> &str {
-        self.storage()
-            .and_then(|storage| self.volume.get(storage.len() + 1..))
-            .unwrap_or(&self.volume)
+        self.storage().and_then(|storage| self.volume.get(storage.len() + 1..)).unwrap_or(&self.volume)
     }
 
     fn file_name(&self) -> &str {
@@ -284,25 +220,16 @@ impl Drive {
     }
 
     pub fn format(&self) -> &str {
-        self.properties
-            .get("format")
-            .or(self.file_format())
-            .unwrap_or("raw")
+        self.properties.get("format").or(self.file_format()).unwrap_or("raw")
     }
 
     pub fn is_cloud_init(&self) -> bool {
-        self.owner().is_some()
-            && self
-                .file_name()
-                .split('.')
-                .next()
-                .is_some_and(|stem| stem.ends_with("-cloudinit"))
+        self.owner().is_some() && self.file_name().split('.').next().is_some_and(|stem| stem.ends_with("-cloudinit"))
     }
 
     pub fn is_cdrom(&self) -> bool {
         !self.is_cloud_init()
-            && (self.properties.get("media") == Some("cdrom")
-                || matches!(self.volume.as_str(), "none" | "cdrom"))
+            && (self.properties.get("media") == Some("cdrom") || matches!(self.volume.as_str(), "none" | "cdrom"))
     }
 
     /// Whether the guest keeps data on it.

@@ -25,10 +25,7 @@ impl Guests {
 
     #[boxed]
     pub async fn switch_on(&self, guest: &mut Observed) -> pve::Result<()> {
-        let _turn = self
-            .client
-            .acquire(Contended::Guest(guest.place.id))
-            .await?;
+        let _turn = self.client.acquire(Contended::Guest(guest.place.id)).await?;
         self.await_unlock(guest).await?;
         self.start(guest).await?;
         self.record(guest).await;
@@ -38,10 +35,7 @@ impl Guests {
     /// Asks the guest to shut down. With `force`, one that has not done so in time is stopped.
     #[boxed]
     pub async fn switch_off(&self, guest: &mut Observed, force: bool) -> pve::Result<()> {
-        let _turn = self
-            .client
-            .acquire(Contended::Guest(guest.place.id))
-            .await?;
+        let _turn = self.client.acquire(Contended::Guest(guest.place.id)).await?;
         self.await_unlock(guest).await?;
         let halt = if force { Halt::Forced } else { Halt::Graceful };
         match self.halt(guest, halt).await {

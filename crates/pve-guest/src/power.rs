@@ -22,10 +22,7 @@ pub(crate) enum Halt {
 impl Guests {
     pub(crate) async fn start(&self, guest: &mut Observed) -> pve::Result<()> {
         let limit = self.timeouts.start;
-        let params = Params::new().with_some(
-            "timeout",
-            Some(limit.as_secs()).filter(|_| guest.place.kind == Kind::Vm),
-        );
+        let params = Params::new().with_some("timeout", Some(limit.as_secs()).filter(|_| guest.place.kind == Kind::Vm));
         self.switch(guest, "start", params, limit).await
     }
 
@@ -65,11 +62,7 @@ impl Guests {
         let worth_asking = unanswered < self.timeouts.shutdown && guest.has_agent();
         // An account that may not ask learns nothing against the guest.
         let answers = worth_asking && !matches!(self.ask(guest, true).await, Answer::Silent);
-        if answers || guest.place.kind == Kind::Container {
-            self.timeouts.shutdown
-        } else {
-            unanswered
-        }
+        if answers || guest.place.kind == Kind::Container { self.timeouts.shutdown } else { unanswered }
     }
 
     /// Runs a power action until the guest is in the state that it leads to.
@@ -84,29 +77,20 @@ impl Guests {
         let (place, running) = (&guest.place, action == "start");
         let path = place.path().sub("status").sub(action);
         let client = self.client.with_timeout(limit.saturating_add(TASK_SLACK));
-        let arrived = || async {
-            Ok((Summary::of(&self.status(place).await?).is_running() == running).then_some(()))
-        };
+        let arrived = || async { Ok((Summary::of(&self.status(place).await?).is_running() == running).then_some(())) };
         for attempt in 1.. {
             let outcome = match action {
                 "shutdown" => {
-                    self.run_stoppable(
-                        limit.saturating_add(TASK_SLACK),
-                        Method::POST,
-                        path.clone(),
-                        params.clone(),
-                    )
-                    .await
+                    self.run_stoppable(limit.saturating_add(TASK_SLACK), Method::POST, path.clone(), params.clone())
+                        .await
                 }
                 _ => client.run_to_end(Method::POST, &path, params.clone()).await,
             };
             match outcome {
                 Ok(finished) => self.note(place, finished),
                 Err(error)
-                    if matches!(
-                        error.kind(),
-                        pve::Kind::AlreadyRunning | pve::Kind::NotRunning
-                    ) && arrived().await?.is_some() => {}
+                    if matches!(error.kind(), pve::Kind::AlreadyRunning | pve::Kind::NotRunning)
+                        && arrived().await?.is_some() => {}
                 Err(error) if error.is(pve::Kind::OutcomeUnknown) && attempt < ATTEMPTS => {
                     self.await_tasks(place).await?;
                     if arrived().await?.is_none() {
@@ -119,10 +103,7 @@ impl Guests {
         }
         // Under HA the task has only filed a request.
         if guest.under_ha {
-            client
-                .waiter()
-                .until(&format!("the HA manager to {action} {place}"), arrived)
-                .await?;
+            client.waiter().until(&format!("the HA manager to {action} {place}"), arrived).await?;
         }
         guest.running = running;
         Ok(())

@@ -12,11 +12,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(key: &str, summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self {
-            key: key.to_owned(),
-            summary: summary.into(),
-            detail: detail.into(),
-        }
+        Self { key: key.to_owned(), summary: summary.into(), detail: detail.into() }
     }
 
     pub fn failed(summary: impl Into<String>, cause: &pve::Error) -> Self {

@@ -22,9 +22,7 @@ impl Guests {
         let rows = self.client.get_list(path, Params::new()).await?;
         pve::require_keys(&rows, &["name"])?;
         // The list ends with an entry for the present.
-        let row = rows
-            .iter()
-            .find(|row| row["name"] == name && name != "current");
+        let row = rows.iter().find(|row| row["name"] == name && name != "current");
         Ok(row.map(|row| Snapshot {
             name: name.to_owned(),
             description: row["description"].text().unwrap_or_default(),
@@ -37,14 +35,9 @@ impl Guests {
     #[boxed]
     pub async fn take_snapshot(&self, guest: &mut Observed, wanted: &Snapshot) -> pve::Result<()> {
         if wanted.memory && guest.place.kind == crate::Kind::Container {
-            return Err(Error::invalid(
-                "Proxmox cannot save a container's memory. Leave include_memory out.",
-            ));
+            return Err(Error::invalid("Proxmox cannot save a container's memory. Leave include_memory out."));
         }
-        let _turn = self
-            .client
-            .acquire(Contended::Guest(guest.place.id))
-            .await?;
+        let _turn = self.client.acquire(Contended::Guest(guest.place.id)).await?;
         if self.snapshot(guest, &wanted.name).await?.is_some() {
             let taken = Error::new(Kind::AlreadyExists, "It already has one of that name.");
             return Err(taken.advise("Choose another name, or import that snapshot."));
@@ -57,16 +50,8 @@ impl Guests {
     }
 
     #[boxed]
-    pub async fn describe_snapshot(
-        &self,
-        guest: &mut Observed,
-        name: &str,
-        description: &str,
-    ) -> pve::Result<()> {
-        let _turn = self
-            .client
-            .acquire(Contended::Guest(guest.place.id))
-            .await?;
+    pub async fn describe_snapshot(&self, guest: &mut Observed, name: &str, description: &str) -> pve::Result<()> {
+        let _turn = self.client.acquire(Contended::Guest(guest.place.id)).await?;
         self.await_unlock(guest).await?;
         let path = guest.place.path().sub("snapshot").join(name).sub("config");
         let params = Params::new().with("description", description);
@@ -75,20 +60,12 @@ impl Guests {
 
     #[boxed]
     pub async fn delete_snapshot(&self, guest: &mut Observed, name: &str) -> pve::Result<()> {
-        let _turn = self
-            .client
-            .acquire(Contended::Guest(guest.place.id))
-            .await?;
+        let _turn = self.client.acquire(Contended::Guest(guest.place.id)).await?;
         self.make_or_drop(guest, name, None).await
     }
 
     /// Neither task is ever stopped, since that would leave the guest locked.
-    async fn make_or_drop(
-        &self,
-        guest: &mut Observed,
-        name: &str,
-        make: Option<Params>,
-    ) -> pve::Result<()> {
+    async fn make_or_drop(&self, guest: &mut Observed, name: &str, make: Option<Params>) -> pve::Result<()> {
         let mut attempt = 0;
         loop {
             attempt += 1;

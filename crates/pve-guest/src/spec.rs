@@ -68,11 +68,7 @@ pub enum Power {
 
 impl From<bool> for Power {
     fn from(running: bool) -> Self {
-        if running {
-            Self::Running
-        } else {
-            Self::Stopped
-        }
+        if running { Self::Running } else { Self::Stopped }
     }
 }
 
@@ -89,9 +85,7 @@ pub enum Restart {
 
 impl Default for Restart {
     fn default() -> Self {
-        Self::Allowed {
-            except_for: BTreeSet::new(),
-        }
+        Self::Allowed { except_for: BTreeSet::new() }
     }
 }
 
@@ -149,11 +143,7 @@ impl Spec {
     /// Wants `key` to hold `text`, or to be absent if that is empty.
     pub fn set(&mut self, key: impl Into<String>, text: impl Into<String>) {
         let text = text.into();
-        let want = if text.is_empty() {
-            Want::Absent
-        } else {
-            Want::Set(Setting::Text(text))
-        };
+        let want = if text.is_empty() { Want::Absent } else { Want::Set(Setting::Text(text)) };
         self.settings.insert(key.into(), want);
     }
 
@@ -164,9 +154,7 @@ impl Spec {
         self.follow_bus_changes(prior);
         self.mounts.retain(|mount| !prior.mounts.contains(mount));
         self.node = self.node.filter(|node| prior.node.as_ref() != Some(node));
-        self.id_map = self
-            .id_map
-            .filter(|lines| prior.id_map.as_ref() != Some(lines));
+        self.id_map = self.id_map.filter(|lines| prior.id_map.as_ref() != Some(lines));
         self.pool = self.pool.clone().unless(self.pool == prior.pool);
         narrow_whole(&mut self.cloud_init, &prior.cloud_init);
         narrow_whole(&mut self.ha, &prior.ha);
@@ -179,12 +167,9 @@ impl Spec {
 
     /// Drops what `other` does not name, so that an update to `other` removes nothing.
     pub fn forget_all_but(&mut self, other: &Spec) {
-        self.settings
-            .retain(|key, _| other.settings.contains_key(key));
-        self.volumes
-            .retain(|slot, _| other.volumes.contains_key(slot));
-        self.cloud_init =
-            std::mem::take(&mut self.cloud_init).unless(other.cloud_init == Want::Keep);
+        self.settings.retain(|key, _| other.settings.contains_key(key));
+        self.volumes.retain(|slot, _| other.volumes.contains_key(slot));
+        self.cloud_init = std::mem::take(&mut self.cloud_init).unless(other.cloud_init == Want::Keep);
         self.password = std::mem::take(&mut self.password).unless(other.password == Want::Keep);
     }
 
@@ -192,29 +177,23 @@ impl Spec {
     pub(crate) fn place_mounts(&mut self, guest: &Observed) {
         for mount in std::mem::take(&mut self.mounts) {
             let unclaimed = || {
-                guest.drives().filter(|drive| {
-                    keys::family(&drive.slot) == "mp" && !self.volumes.contains_key(&drive.slot)
-                })
+                guest
+                    .drives()
+                    .filter(|drive| keys::family(&drive.slot) == "mp" && !self.volumes.contains_key(&drive.slot))
             };
             let path = mount.options.get("mp").and_then(Option::as_deref);
-            let has_volume = |drive: &Drive| {
-                drive.storage().is_some() && mount.content == Content::Named(drive.volume.clone())
-            };
+            let has_volume =
+                |drive: &Drive| drive.storage().is_some() && mount.content == Content::Named(drive.volume.clone());
             let has_path = |drive: &Drive| {
                 let bare = |path: &'_ str| path.trim_matches('/').to_owned();
                 drive.properties.get("mp").map(bare) == path.map(bare)
             };
-            let is_free = |slot: &String| {
-                !self.volumes.contains_key(slot)
-                    && guest.get(slot).or(guest.in_force(slot)).is_none()
-            };
-            let slot = (unclaimed()
-                .find(has_volume)
-                .or_else(|| unclaimed().find(has_path)))
-            .map(|drive| drive.slot)
-            .or_else(|| (0..).map(|index: usize| format!("mp{index}")).find(is_free));
-            self.volumes
-                .extend(slot.map(|slot| (slot, Want::Set(mount))));
+            let is_free =
+                |slot: &String| !self.volumes.contains_key(slot) && guest.get(slot).or(guest.in_force(slot)).is_none();
+            let slot = (unclaimed().find(has_volume).or_else(|| unclaimed().find(has_path)))
+                .map(|drive| drive.slot)
+                .or_else(|| (0..).map(|index: usize| format!("mp{index}")).find(is_free));
+            self.volumes.extend(slot.map(|slot| (slot, Want::Set(mount))));
         }
     }
 
@@ -223,12 +202,7 @@ impl Spec {
         if drive.is_cloud_init() {
             return self.cloud_init.value()?.storage.as_deref();
         }
-        self.volumes
-            .get(&drive.slot)?
-            .value()
-            .filter(|volume| volume.content == Content::Own)?
-            .storage
-            .as_deref()
+        self.volumes.get(&drive.slot)?.value().filter(|volume| volume.content == Content::Own)?.storage.as_deref()
     }
 
     /// Takes a write as done. Proxmox hides a password, pins a machine's version, and may give a new volume
@@ -236,25 +210,17 @@ impl Spec {
     pub(crate) fn settle(&mut self, key: &str, value: &str) {
         if key == "cipassword" {
             self.password = Want::Keep;
-        } else if key != "boot"
-            && matches!(self.settings.get(key), Some(Want::Set(Setting::Text(_))))
-        {
+        } else if key != "boot" && matches!(self.settings.get(key), Some(Want::Set(Setting::Text(_)))) {
             self.settings.remove(key);
-        } else if let (Want::Set(drive), true) = (
-            &mut self.cloud_init,
-            keys::is_bus_slot(key) && value.contains(":cloudinit"),
-        ) {
+        } else if let (Want::Set(drive), true) =
+            (&mut self.cloud_init, keys::is_bus_slot(key) && value.contains(":cloudinit"))
+        {
             drive.format = None;
         } else if let Some(Want::Set(volume)) = self.volumes.get_mut(key) {
             volume.format = None;
             if matches!(volume.content, Content::Named(_)) {
                 let size = volume.size.map(|extent| Extent::AtLeast(extent.size()));
-                *volume = Volume {
-                    size,
-                    options: volume.options.clone(),
-                    managed: true,
-                    ..Volume::default()
-                };
+                *volume = Volume { size, options: volume.options.clone(), managed: true, ..Volume::default() };
             }
         }
     }
@@ -262,27 +228,15 @@ impl Spec {
     /// A slot removed and one added, alike in storage and size, are one disk on a new bus. Among several such
     /// disks the slots' numbers decide, and whatever stays ambiguous is a removal and an addition.
     fn follow_bus_changes(&mut self, prior: &Spec) {
-        let disks = |volumes: &BTreeMap<String, Want<Volume>>,
-                     keep: &dyn Fn(&str) -> bool|
-         -> Vec<(String, Volume)> {
-            let named = volumes
-                .iter()
-                .filter(|(slot, _)| keys::is_bus_slot(slot) && keep(slot));
-            named
-                .filter_map(|(slot, want)| Some((slot.clone(), want.value()?.clone())))
-                .collect()
+        let disks = |volumes: &BTreeMap<String, Want<Volume>>, keep: &dyn Fn(&str) -> bool| -> Vec<(String, Volume)> {
+            let named = volumes.iter().filter(|(slot, _)| keys::is_bus_slot(slot) && keep(slot));
+            named.filter_map(|(slot, want)| Some((slot.clone(), want.value()?.clone()))).collect()
         };
-        let removed = disks(&prior.volumes, &|slot| {
-            self.volumes.get(slot) == Some(&Want::Absent)
-        });
-        let added = disks(&self.volumes, &|slot| {
-            prior.volumes.get(slot).and_then(Want::value).is_none()
-        });
+        let removed = disks(&prior.volumes, &|slot| self.volumes.get(slot) == Some(&Want::Absent));
+        let added = disks(&self.volumes, &|slot| prior.volumes.get(slot).and_then(Want::value).is_none());
         let alike = |old: &Volume, new: &Volume| {
-            matches!(
-                (&old.content, &new.content),
-                (Content::Own | Content::Named(_), Content::Own)
-            ) && old.storage == new.storage
+            matches!((&old.content, &new.content), (Content::Own | Content::Named(_), Content::Own))
+                && old.storage == new.storage
                 && match new.size {
                     Some(Extent::AtLeast(size)) => old.size.map(Extent::size) >= Some(size),
                     exact => old.size.map(Extent::size) == exact.map(Extent::size),
@@ -291,28 +245,15 @@ impl Spec {
         };
         let mut pairs: Vec<(&String, &String)> = Vec::new();
         for (from, old) in &removed {
-            pairs.extend(
-                added
-                    .iter()
-                    .filter(|(_, new)| alike(old, new))
-                    .map(|(to, _)| (from, to)),
-            );
+            pairs.extend(added.iter().filter(|(_, new)| alike(old, new)).map(|(to, _)| (from, to)));
         }
         let alone = |among: &[(&String, &String)], (from, to): (&String, &String)| {
-            among
-                .iter()
-                .filter(|pair| pair.0 == from || pair.1 == to)
-                .count()
-                == 1
+            among.iter().filter(|pair| pair.0 == from || pair.1 == to).count() == 1
         };
-        let numbered: Vec<_> = pairs
-            .iter()
-            .copied()
-            .filter(|(from, to)| keys::index(from) == keys::index(to))
-            .collect();
+        let numbered: Vec<_> =
+            pairs.iter().copied().filter(|(from, to)| keys::index(from) == keys::index(to)).collect();
         for &pair in &pairs {
-            let certain =
-                alone(&pairs, pair) || (numbered.contains(&pair) && alone(&numbered, pair));
+            let certain = alone(&pairs, pair) || (numbered.contains(&pair) && alone(&numbered, pair));
             if let (true, Some(Want::Set(volume))) = (certain, self.volumes.get_mut(pair.1)) {
                 volume.content = Content::FromSlot(pair.0.clone());
                 volume.size = volume.size.map(|extent| Extent::AtLeast(extent.size()));
@@ -367,9 +308,7 @@ fn changes<T: PartialEq>(
 
 fn narrow_setting(key: &str, now: &mut Setting, before: &Setting) {
     // A host device is removed for a migration and written anew afterwards, so all of it is needed.
-    if let (Setting::Properties(now), Setting::Properties(before), false) =
-        (now, before, keys::is_host_device(key))
-    {
+    if let (Setting::Properties(now), Setting::Properties(before), false) = (now, before, keys::is_host_device(key)) {
         now.retain(|name, value| before.get(name) != Some(value));
     }
 }

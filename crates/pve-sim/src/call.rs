@@ -33,21 +33,9 @@ pub struct Call {
 impl Call {
     /// `params` is a JSON object or null.
     pub fn new(user: &str, method: &str, path: &str, params: &Value) -> Self {
-        let given = params
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null());
-        let params = given
-            .map(|(name, value)| (name.clone(), stringify(value)))
-            .collect();
-        Self {
-            method: method.into(),
-            path: path.into(),
-            user: user.into(),
-            params,
-            ..Self::default()
-        }
+        let given = params.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let params = given.map(|(name, value)| (name.clone(), stringify(value))).collect();
+        Self { method: method.into(), path: path.into(), user: user.into(), params, ..Self::default() }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -90,29 +78,18 @@ impl Call {
 
     /// The scalar parameters, but for those named.
     pub fn scalars_except(&self, except: &[&str]) -> BTreeMap<String, String> {
-        let kept = self
-            .params
-            .iter()
-            .filter(|(name, _)| !except.contains(&name.as_str()));
-        kept.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
-            .collect()
+        let kept = self.params.iter().filter(|(name, _)| !except.contains(&name.as_str()));
+        kept.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))).collect()
     }
 
     /// The node in the path, or else the one that received the request.
     pub fn node(&self) -> &str {
-        self.get("node")
-            .filter(|_| self.path.starts_with("/nodes/"))
-            .unwrap_or(crate::nodes::ENTRY)
+        self.get("node").filter(|_| self.path.starts_with("/nodes/")).unwrap_or(crate::nodes::ENTRY)
     }
 
     pub fn vmid(&self) -> Result<u32> {
         let given = self.require("vmid")?;
-        given.parse().map_err(|_| {
-            Error::param(
-                "vmid",
-                format!("type check ('integer') failed - got '{given}'"),
-            )
-        })
+        given.parse().map_err(|_| Error::param("vmid", format!("type check ('integer') failed - got '{given}'")))
     }
 
     /// True for `root@pam` itself, and for none of its tokens.
@@ -122,10 +99,7 @@ impl Call {
 
     /// Puts a member such as `total` or `changes` beside the reply's `data`.
     pub fn beside_data(&self, name: &str, value: impl Into<Value>) {
-        self.extras
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(name.into(), value.into());
+        self.extras.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), value.into());
     }
 
     pub fn take_extras(&self) -> Map<String, Value> {

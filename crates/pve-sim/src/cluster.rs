@@ -94,10 +94,7 @@ impl State {
             durations: Durations::new(options.seed),
             clock,
             rng: fastrand::Rng::with_seed(options.seed),
-            access: Access::new(
-                options.pve,
-                options.password.as_deref().unwrap_or("pveform"),
-            ),
+            access: Access::new(options.pve, options.password.as_deref().unwrap_or("pveform")),
             storage: Storages::new(clock, &nodes, options.web_root.clone()),
             nodes,
             datacenter: [("keyboard".into(), "en-us".into())].into(),
@@ -158,10 +155,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(options: &Options, schema: Option<Arc<Schema>>) -> Self {
-        Self {
-            state: Arc::new(Mutex::new(State::new(options))),
-            schema,
-        }
+        Self { state: Arc::new(Mutex::new(State::new(options))), schema }
     }
 
     /// Locks the state. The lock is not reentrant and cannot be held across an `await`.

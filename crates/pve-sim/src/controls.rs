@@ -30,29 +30,14 @@ impl Sim {
     }
 
     pub fn try_new(options: Options) -> Result<Self> {
-        let schema = options
-            .api_schema
-            .as_deref()
-            .map(Schema::read)
-            .transpose()?;
-        Ok(Self {
-            cluster: Cluster::new(&options, schema),
-            password: options.password,
-        })
+        let schema = options.api_schema.as_deref().map(Schema::read).transpose()?;
+        Ok(Self { cluster: Cluster::new(&options, schema), password: options.password })
     }
 
     /// Answers one HTTP request without a socket. The reason phrase is the reply's `hyper::ext::ReasonPhrase`.
-    pub async fn handle(
-        &self,
-        request: http::Request<Bytes>,
-    ) -> Result<http::Response<Bytes>, ReplyLost> {
+    pub async fn handle(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, ReplyLost> {
         let (head, body) = request.into_parts();
-        crate::http::answer(
-            &self.cluster,
-            head,
-            Box::pin(futures_util::stream::iter([Ok(body)])),
-        )
-        .await
+        crate::http::answer(&self.cluster, head, Box::pin(futures_util::stream::iter([Ok(body)]))).await
     }
 
     /// Calls the API as `root@pam`, unseen by the log and by faults, and waits for the task that it starts, if any.
@@ -65,41 +50,26 @@ impl Sim {
     pub async fn call_each(&self, calls: &Value) -> Result<()> {
         for call in crate::util::items(calls) {
             let text = |key: &str| call[key].as_str().unwrap_or_default();
-            self.call(text("method"), text("path"), call["params"].clone())
-                .await?;
+            self.call(text("method"), text("path"), call["params"].clone()).await?;
         }
         Ok(())
     }
 
     /// Like `call`, but leaves a task running.
-    pub async fn call_in_background(
-        &self,
-        method: &str,
-        path: &str,
-        params: Value,
-    ) -> Result<Value> {
+    pub async fn call_in_background(&self, method: &str, path: &str, params: Value) -> Result<Value> {
         self.cluster.call_as_root(method, path, &params).await
     }
 
     /// Waits until no task is running.
     pub async fn settle(&self) {
-        while let Some(upid) = self
-            .cluster
-            .with(|state| Some(state.tasks.running().next()?.upid.clone()))
-        {
+        while let Some(upid) = self.cluster.with(|state| Some(state.tasks.running().next()?.upid.clone())) {
             let _ = self.cluster.await_task(&upid).await;
         }
     }
 
     /// The requests so far, oldest first.
     pub fn requests(&self) -> Vec<LoggedRequest> {
-        self.cluster
-            .state()
-            .traffic
-            .log
-            .iter()
-            .flat_map(|log| log.values().cloned())
-            .collect()
+        self.cluster.state().traffic.log.iter().flat_map(|log| log.values().cloned()).collect()
     }
 
     /// The requests so far, which are then forgotten.
@@ -155,19 +125,12 @@ impl Sim {
 
     /// Decides what a node finds at a URL. One that is not in this table is invented.
     pub fn set_download(&self, url: &str, download: Download) {
-        self.cluster
-            .state()
-            .storage
-            .downloads
-            .insert(url.into(), download);
+        self.cluster.state().storage.downloads.insert(url.into(), download);
     }
 
     /// Puts a file such as `local:snippets/a.yaml` on a storage.
     pub fn put_file(&self, node: &str, volid: &str, content: impl Into<Blob>) -> Result<()> {
-        self.cluster
-            .state()
-            .storage
-            .put_file(node, volid, content.into())
+        self.cluster.state().storage.put_file(node, volid, content.into())
     }
 
     /// A file's bytes, if it exists and is small enough to have been kept.
@@ -186,15 +149,8 @@ impl Sim {
     /// Loads a recorded cluster, `{GET path: data}`, over this one. The storage `shared` goes, since no recorded
     /// cluster has it.
     pub fn load(&self, recorded: &Value) -> Result<()> {
-        let snapshot = recorded
-            .as_object()
-            .ok_or_else(|| Error::new("a recorded cluster is a JSON object"))?;
+        let snapshot = recorded.as_object().ok_or_else(|| Error::new("a recorded cluster is a JSON object"))?;
         self.remove_storage("shared");
-        self.cluster.with(|state| {
-            REGISTRY
-                .loaders
-                .iter()
-                .try_for_each(|load| load(state, snapshot))
-        })
+        self.cluster.with(|state| REGISTRY.loaders.iter().try_for_each(|load| load(state, snapshot)))
     }
 }

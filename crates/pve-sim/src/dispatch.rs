@@ -18,32 +18,15 @@ impl Cluster {
     /// Answers a call as the API does.
     pub async fn dispatch(&self, mut call: Call) -> Result<Value> {
         let route = self.admit(&mut call)?;
-        let declared = self
-            .schema
-            .as_ref()
-            .and_then(|schema| schema.route(&route.key));
+        let declared = self.schema.as_ref().and_then(|schema| schema.route(&route.key));
         let protected = declared.map_or(route.protected, |declared| declared["protected"] == 1);
         // An upload is handled where it was received.
-        let workers = self.reach(if call.upload.is_some() {
-            crate::nodes::ENTRY
-        } else {
-            call.node()
-        })?;
+        let workers = self.reach(if call.upload.is_some() { crate::nodes::ENTRY } else { call.node() })?;
         let cluster = self.clone();
         // Spawned, because a handler carries on when its caller gives up.
         let handling = tokio::spawn(async move {
-            let _worker = if protected {
-                workers.acquire().await.ok()
-            } else {
-                None
-            };
-            cluster
-                .work(if protected {
-                    typical::WORKER_REQUEST
-                } else {
-                    typical::PROXY_REQUEST
-                })
-                .await;
+            let _worker = if protected { workers.acquire().await.ok() } else { None };
+            cluster.work(if protected { typical::WORKER_REQUEST } else { typical::PROXY_REQUEST }).await;
             cluster.run(route, call).await
         });
         match tokio::time::timeout(HOP_TIMEOUT, handling).await {
@@ -62,12 +45,7 @@ impl Cluster {
     }
 
     /// `call_as_root`, and then the wait for the task that it started, if any.
-    pub async fn complete_as_root(
-        &self,
-        method: &str,
-        path: &str,
-        params: &Value,
-    ) -> Result<Value> {
+    pub async fn complete_as_root(&self, method: &str, path: &str, params: &Value) -> Result<Value> {
         let data = self.call_as_root(method, path, params).await?;
         if let Some(upid) = data.as_str().filter(|text| text.starts_with("UPID:")) {
             self.await_task(upid).await?;
@@ -79,13 +57,8 @@ impl Cluster {
     pub fn admit(&self, call: &mut Call) -> Result<&'static Route> {
         let state = self.state();
         let found = REGISTRY.find(&call.method, &call.path);
-        let Some((route, bound)) =
-            found.filter(|(route, _)| !route.since_9 || state.pve >= Release::V9)
-        else {
-            return Err(Error::with_status(
-                501,
-                format!("Method '{} {}' not implemented", call.method, call.path),
-            ));
+        let Some((route, bound)) = found.filter(|(route, _)| !route.since_9 || state.pve >= Release::V9) else {
+            return Err(Error::with_status(501, format!("Method '{} {}' not implemented", call.method, call.path)));
         };
         for (name, value) in bound {
             if call.get(&name).is_some_and(|repeated| repeated != value) {
@@ -96,11 +69,7 @@ impl Cluster {
             }
             call.params.insert(name, value.into());
         }
-        if let Some(declared) = self
-            .schema
-            .as_ref()
-            .and_then(|schema| schema.route(&route.key))
-        {
+        if let Some(declared) = self.schema.as_ref().and_then(|schema| schema.route(&route.key)) {
             state.access.check_declared(declared, call)?;
         }
         Ok(route)
@@ -118,11 +87,7 @@ impl Cluster {
 
     async fn run(&self, route: &Route, mut call: Call) -> Result<Value> {
         if self.state().pve == Release::V8 {
-            let newer = REGISTRY
-                .params_since_9
-                .get(&route.key)
-                .into_iter()
-                .flatten();
+            let newer = REGISTRY.params_since_9.get(&route.key).into_iter().flatten();
             if let Some(name) = newer.into_iter().find(|name| call.has(name)) {
                 return Err(Error::param(*name, UNKNOWN));
             }

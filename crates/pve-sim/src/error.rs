@@ -28,11 +28,7 @@ impl Error {
     }
 
     pub fn with_status(status: u16, message: impl Into<String>) -> Self {
-        Self {
-            status,
-            message: message.into(),
-            errors: BTreeMap::new(),
-        }
+        Self { status, message: message.into(), errors: BTreeMap::new() }
     }
 
     /// A 400 that blames one parameter.
@@ -41,10 +37,7 @@ impl Error {
     }
 
     pub fn params(errors: BTreeMap<String, String>) -> Self {
-        Self {
-            errors,
-            ..Self::with_status(400, "Parameter verification failed.")
-        }
+        Self { errors, ..Self::with_status(400, "Parameter verification failed.") }
     }
 
     /// A 403; `detail` may be empty.
@@ -67,9 +60,7 @@ impl fmt::Display for Error {
             write!(out, "{} ", self.status)?;
         }
         out.write_str(&self.message)?;
-        self.errors
-            .iter()
-            .try_for_each(|(name, problem)| write!(out, "\n{name}: {problem}"))
+        self.errors.iter().try_for_each(|(name, problem)| write!(out, "\n{name}: {problem}"))
     }
 }
 

@@ -57,12 +57,7 @@ impl On {
 
     /// The next request with this method and this path below `/api2/json`. In both, `*` stands for any text.
     pub fn request(method: &str, path: &str) -> Self {
-        Self {
-            method: method.into(),
-            path: path.into(),
-            skip: 0,
-            times: 1,
-        }
+        Self { method: method.into(), path: path.into(), skip: 0, times: 1 }
     }
 
     /// Lets this many matching requests pass first.
@@ -120,9 +115,7 @@ impl LoggedRequest {
 impl std::fmt::Display for LoggedRequest {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "{} {}", self.method, self.path)?;
-        self.params
-            .iter()
-            .try_for_each(|(name, value)| write!(out, " {name}={value}"))
+        self.params.iter().try_for_each(|(name, value)| write!(out, " {name}={value}"))
     }
 }
 
@@ -137,13 +130,7 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn new(latency: Duration) -> Self {
-        Self {
-            latency,
-            faults: Vec::new(),
-            connections: 0,
-            log: Some(BTreeMap::new()),
-            arrivals: 0,
-        }
+        Self { latency, faults: Vec::new(), connections: 0, log: Some(BTreeMap::new()), arrivals: 0 }
     }
 
     /// Logs a request, and gives its number and the fault that strikes it.
@@ -170,10 +157,8 @@ impl Traffic {
 fn glob(pattern: &str, text: &str) -> bool {
     match pattern.split_once('*') {
         None => pattern == text,
-        Some((head, tail)) => text.strip_prefix(head).is_some_and(|rest| {
-            (0..=rest.len())
-                .filter_map(|at| rest.get(at..))
-                .any(|rest| glob(tail, rest))
-        }),
+        Some((head, tail)) => text
+            .strip_prefix(head)
+            .is_some_and(|rest| (0..=rest.len()).filter_map(|at| rest.get(at..)).any(|rest| glob(tail, rest))),
     }
 }

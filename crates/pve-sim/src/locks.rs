@@ -30,15 +30,11 @@ pub struct Locks {
 
 impl Cluster {
     pub async fn lock_file(&self, node: &str, path: &str, wait: Duration) -> Result<Held> {
-        self.acquire(node, path, PERMITS, wait)
-            .await
-            .ok_or_else(|| timed_out(path))
+        self.acquire(node, path, PERMITS, wait).await.ok_or_else(|| timed_out(path))
     }
 
     pub async fn lock_file_shared(&self, node: &str, path: &str, wait: Duration) -> Result<Held> {
-        self.acquire(node, path, 1, wait)
-            .await
-            .ok_or_else(|| timed_out(path))
+        self.acquire(node, path, 1, wait).await.ok_or_else(|| timed_out(path))
     }
 
     pub async fn lock_cluster(&self, id: &str) -> Result<Held> {
@@ -48,17 +44,11 @@ impl Cluster {
 
     /// Takes the lock that allocating, freeing, renaming and linked cloning need.
     pub async fn lock_storage(&self, node: &str, storage: &str) -> Result<Held> {
-        let held =
-            if self.with(|state| state.storage.get(storage).map(|found| found.is_shared()))? {
-                self.lock_cluster(&format!("storage-{storage}")).await?
-            } else {
-                self.lock_file(
-                    node,
-                    &format!("/var/lock/pve-manager/pve-storage-{storage}"),
-                    LOCK_WAIT,
-                )
-                .await?
-            };
+        let held = if self.with(|state| state.storage.get(storage).map(|found| found.is_shared()))? {
+            self.lock_cluster(&format!("storage-{storage}")).await?
+        } else {
+            self.lock_file(node, &format!("/var/lock/pve-manager/pve-storage-{storage}"), LOCK_WAIT).await?
+        };
         pause(self.with(|state| state.locks.storage_delay)).await;
         Ok(held)
     }
@@ -70,26 +60,14 @@ impl Cluster {
         storage: &str,
         change: impl FnOnce(&mut Storages) -> Result<T>,
     ) -> Result<T> {
-        let _held = self
-            .lock_storage(node, storage.split(':').next().unwrap_or(storage))
-            .await?;
+        let _held = self.lock_storage(node, storage.split(':').next().unwrap_or(storage)).await?;
         change(&mut self.state().storage)
     }
 
     async fn acquire(&self, node: &str, name: &str, permits: u32, wait: Duration) -> Option<Held> {
         let fresh = || Arc::new(Semaphore::new(PERMITS as usize));
-        let lock = self.with(|state| {
-            state
-                .locks
-                .known
-                .entry((node.into(), name.into()))
-                .or_insert_with(fresh)
-                .clone()
-        });
-        tokio::time::timeout(wait, lock.acquire_many_owned(permits))
-            .await
-            .ok()?
-            .ok()
+        let lock = self.with(|state| state.locks.known.entry((node.into(), name.into())).or_insert_with(fresh).clone());
+        tokio::time::timeout(wait, lock.acquire_many_owned(permits)).await.ok()?.ok()
     }
 }
 

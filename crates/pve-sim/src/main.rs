@@ -53,17 +53,7 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
-    let Arguments {
-        port,
-        nodes,
-        pve,
-        timing,
-        api_schema,
-        password,
-        ssh_port,
-        latency,
-        web_root,
-    } = arguments;
+    let Arguments { port, nodes, pve, timing, api_schema, password, ssh_port, latency, web_root } = arguments;
     let latency = Duration::from_millis(latency);
     let sim = Sim::try_new(Options {
         nodes: nodes.into(),
@@ -76,16 +66,11 @@ async fn serve(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         ..Options::default()
     })?;
     sim.stop_logging();
-    let api = sim
-        .listen(port)
-        .await
-        .map_err(|error| format!("cannot listen on port {port}: {error}"))?;
+    let api = sim.listen(port).await.map_err(|error| format!("cannot listen on port {port}: {error}"))?;
     let ssh = match ssh_port {
         Some(port) => format!(
             ", and SSH on port {}",
-            listen_ssh(&sim, port)
-                .await
-                .map_err(|error| format!("cannot serve SSH on port {port}: {error}"))?
+            listen_ssh(&sim, port).await.map_err(|error| format!("cannot serve SSH on port {port}: {error}"))?
         ),
         None => String::new(),
     };

@@ -13,14 +13,11 @@ pub fn is_match(pattern: &str, text: &str) -> bool {
 /// The first `N` groups of a match; one that took no part is empty.
 pub fn captures<'a, const N: usize>(pattern: &str, text: &'a str) -> Option<[&'a str; N]> {
     let found = compiled(pattern)?.captures(text).ok()??;
-    Some(std::array::from_fn(|index| {
-        found.get(index + 1).map_or("", |group| group.as_str())
-    }))
+    Some(std::array::from_fn(|index| found.get(index + 1).map_or("", |group| group.as_str())))
 }
 
 pub fn compiled(pattern: &str) -> Option<Arc<Regex>> {
-    static CACHE: LazyLock<Mutex<HashMap<String, Option<Arc<Regex>>>>> =
-        LazyLock::new(Mutex::default);
+    static CACHE: LazyLock<Mutex<HashMap<String, Option<Arc<Regex>>>>> = LazyLock::new(Mutex::default);
     let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(known) = cache.get(pattern) {
         return known.clone();
@@ -47,18 +44,11 @@ mod tests {
         for (pattern, accepted, refused) in [
             (r"^(?^i:a(?^:b))$", "Ab", "AB"),
             (r"^[A-Za-z0-9\-_\s]{,8}$", "a b", "123456789"),
-            (
-                r"^(?^:\w+=[^\x00-\x08]*(?:\0\w+=[^\x00-\x08]*)*)$",
-                "A=1\0B=2",
-                "A=1\0",
-            ),
+            (r"^(?^:\w+=[^\x00-\x08]*(?:\0\w+=[^\x00-\x08]*)*)$", "A=1\0B=2", "A=1\0"),
             (r"^(?^i:[\(\)-_.\w\d\s]{0,256})$", "a (b)", "a!"),
             (r"^[^\s:/]+\@[A-Za-z0-9\.\-\_]+\/\d$", "a@b_c/1", "a:@b/1"),
         ] {
-            assert!(
-                is_match(pattern, accepted) && !is_match(pattern, refused),
-                "{pattern}"
-            );
+            assert!(is_match(pattern, accepted) && !is_match(pattern, refused), "{pattern}");
         }
     }
 }

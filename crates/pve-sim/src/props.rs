@@ -30,11 +30,7 @@ pub fn print(props: &Props, default_key: Option<&str>, required: &[&str]) -> Str
     let mut entries: Vec<_> = props.iter().collect();
     entries.sort_by_key(|(key, _)| (!is_default(key), !required.contains(&key.as_str())));
     let part = |(key, value): (&String, &String)| {
-        if is_default(key) {
-            value.clone()
-        } else {
-            format!("{key}={value}")
-        }
+        if is_default(key) { value.clone() } else { format!("{key}={value}") }
     };
     entries.into_iter().map(part).collect::<Vec<_>>().join(",")
 }
@@ -47,35 +43,19 @@ pub fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
-const UNITS: [(&str, u64); 4] = [
-    ("T", 1 << 40),
-    ("G", 1 << 30),
-    ("M", 1 << 20),
-    ("K", 1 << 10),
-];
+const UNITS: [(&str, u64); 4] = [("T", 1 << 40), ("G", 1 << 30), ("M", 1 << 20), ("K", 1 << 10)];
 
 /// The bytes in `8G`, `1.5T`, `512MiB` or `4096`.
 pub fn parse_size(text: &str) -> Option<u64> {
     let short = text.strip_suffix("iB").unwrap_or(text);
-    let scaled = UNITS
-        .iter()
-        .find_map(|(unit, bytes)| Some((short.strip_suffix(unit)?, *bytes)));
+    let scaled = UNITS.iter().find_map(|(unit, bytes)| Some((short.strip_suffix(unit)?, *bytes)));
     let (amount, unit) = scaled.unwrap_or((text, 1));
-    let plain = amount
-        .split('.')
-        .all(|digits| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()));
-    amount
-        .parse::<f64>()
-        .ok()
-        .filter(|_| plain)
-        .map(|amount| (amount * unit as f64) as u64)
+    let plain = amount.split('.').all(|digits| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()));
+    amount.parse::<f64>().ok().filter(|_| plain).map(|amount| (amount * unit as f64) as u64)
 }
 
 /// A size in the largest unit that divides it.
 pub fn format_size(bytes: u64) -> String {
     let unit = UNITS.iter().find(|(_, unit)| bytes.is_multiple_of(*unit));
-    unit.map_or_else(
-        || bytes.to_string(),
-        |(name, unit)| format!("{}{name}", bytes / unit),
-    )
+    unit.map_or_else(|| bytes.to_string(), |(name, unit)| format!("{}{name}", bytes / unit))
 }

@@ -50,28 +50,14 @@ impl Route {
         let open_ended = self.key.ends_with("{volume}") || self.key.ends_with("{cidr}");
         let length = self.segments.len();
         let fits = request.len() == length || (open_ended && request.len() > length);
-        if !fits
-            || !self
-                .segments
-                .iter()
-                .zip(request)
-                .all(|(own, given)| own == given || own.starts_with('{'))
-        {
+        if !fits || !self.segments.iter().zip(request).all(|(own, given)| own == given || own.starts_with('{')) {
             return None;
         }
-        let bound = self
-            .segments
-            .iter()
-            .enumerate()
-            .filter_map(|(index, segment)| {
-                let name = segment.strip_prefix('{')?.strip_suffix('}')?;
-                let end = if index + 1 == length {
-                    request.len()
-                } else {
-                    index + 1
-                };
-                Some((name.to_owned(), request[index..end].join("/")))
-            });
+        let bound = self.segments.iter().enumerate().filter_map(|(index, segment)| {
+            let name = segment.strip_prefix('{')?.strip_suffix('}')?;
+            let end = if index + 1 == length { request.len() } else { index + 1 };
+            Some((name.to_owned(), request[index..end].join("/")))
+        });
         Some(bound.collect())
     }
 }
@@ -111,10 +97,7 @@ impl Registry {
     where
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.add(
-            key,
-            Box::new(move |cluster, call| Box::pin(handler(cluster, call))),
-        )
+        self.add(key, Box::new(move |cluster, call| Box::pin(handler(cluster, call))))
     }
 
     /// Defines a named format; its `-list` and `-opt` forms follow.
@@ -122,12 +105,7 @@ impl Registry {
         self.formats.insert(name, Format::Scalar(check));
     }
 
-    pub fn property_format(
-        &mut self,
-        name: &'static str,
-        keys: Value,
-        check: fn(&Props) -> Result<()>,
-    ) {
+    pub fn property_format(&mut self, name: &'static str, keys: Value, check: fn(&Props) -> Result<()>) {
         self.formats.insert(name, Format::Properties(keys, check));
     }
 
@@ -138,10 +116,7 @@ impl Registry {
 
     /// Names parameters of a route that PVE 8 refuses as unknown.
     pub fn params_since_9(&mut self, key: &str, parameters: &[&'static str]) {
-        self.params_since_9
-            .entry(key.to_owned())
-            .or_default()
-            .extend(parameters);
+        self.params_since_9.entry(key.to_owned()).or_default().extend(parameters);
     }
 
     /// Adds a function that loads this area's paths from a recorded cluster.
@@ -151,32 +126,17 @@ impl Registry {
 
     /// The route for a request and the parameters in its path. A literal segment beats a parameter.
     pub fn find(&self, method: &str, path: &str) -> Option<(&Route, Vec<(String, String)>)> {
-        let request: Vec<_> = std::iter::once(method)
-            .chain(path.split('/'))
-            .filter(|part| !part.is_empty())
-            .collect();
-        let matches = self
-            .routes
-            .iter()
-            .filter_map(|route| Some((route, route.bind(&request)?)));
+        let request: Vec<_> = std::iter::once(method).chain(path.split('/')).filter(|part| !part.is_empty()).collect();
+        let matches = self.routes.iter().filter_map(|route| Some((route, route.bind(&request)?)));
         matches.min_by_key(|(_, bound)| bound.len())
     }
 
     fn add_plain(&mut self, key: &str, handler: PlainHandler) -> &mut Route {
-        self.add(
-            key,
-            Box::new(move |cluster, call| {
-                Box::pin(std::future::ready(handler(&mut cluster.state(), &call)))
-            }),
-        )
+        self.add(key, Box::new(move |cluster, call| Box::pin(std::future::ready(handler(&mut cluster.state(), &call)))))
     }
 
     fn add(&mut self, key: &str, handler: Handler) -> &mut Route {
-        let segments = key
-            .split([' ', '/'])
-            .filter(|part| !part.is_empty())
-            .map(String::from)
-            .collect();
+        let segments = key.split([' ', '/']).filter(|part| !part.is_empty()).map(String::from).collect();
         let index = self.routes.len();
         self.routes.push(Route {
             key: key.into(),

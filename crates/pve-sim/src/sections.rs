@@ -18,15 +18,9 @@ pub struct Rules(pub &'static str);
 impl Rules {
     pub fn check_new(self, values: &Section) -> Result<()> {
         self.check_known(values)?;
-        let mut required = self
-            .0
-            .split_whitespace()
-            .filter(|option| !option.contains('?'))
-            .map(bare);
+        let mut required = self.0.split_whitespace().filter(|option| !option.contains('?')).map(bare);
         required.try_for_each(|name| {
-            ensure(values.contains_key(name), || {
-                format!("missing value for required option '{name}'")
-            })
+            ensure(values.contains_key(name), || format!("missing value for required option '{name}'"))
         })
     }
 
@@ -34,21 +28,14 @@ impl Rules {
     pub fn update(self, section: &mut Section, values: Section, delete: &[&str]) -> Result<()> {
         self.check_known(&values)?;
         for name in values.keys() {
-            ensure(
-                self.find(name).is_none_or(|option| !option.contains('!')),
-                || format!("can't change value of fixed parameter '{name}'"),
-            )?;
+            ensure(self.find(name).is_none_or(|option| !option.contains('!')), || {
+                format!("can't change value of fixed parameter '{name}'")
+            })?;
         }
         for name in delete {
-            let option = self
-                .find(name)
-                .ok_or_else(|| Error::new(format!("no such option '{name}'")))?;
-            ensure(option.contains('?'), || {
-                format!("unable to delete required option '{name}'")
-            })?;
-            ensure(!option.contains('!'), || {
-                format!("unable to delete fixed option '{name}'")
-            })?;
+            let option = self.find(name).ok_or_else(|| Error::new(format!("no such option '{name}'")))?;
+            ensure(option.contains('?'), || format!("unable to delete required option '{name}'"))?;
+            ensure(!option.contains('!'), || format!("unable to delete fixed option '{name}'"))?;
             ensure(!values.contains_key(*name), || {
                 format!("cannot set and delete property '{name}' at the same time!")
             })?;
@@ -59,17 +46,11 @@ impl Rules {
     }
 
     pub fn check_known(self, values: &Section) -> Result<()> {
-        values.keys().try_for_each(|name| {
-            ensure(self.find(name).is_some(), || {
-                format!("unexpected property '{name}'")
-            })
-        })
+        values.keys().try_for_each(|name| ensure(self.find(name).is_some(), || format!("unexpected property '{name}'")))
     }
 
     fn find(self, name: &str) -> Option<&'static str> {
-        self.0
-            .split_whitespace()
-            .find(|option| bare(option) == name)
+        self.0.split_whitespace().find(|option| bare(option) == name)
     }
 }
 
@@ -80,24 +61,15 @@ fn bare(option: &str) -> &str {
 /// A section as a reply shows it. `numeric` names, separated by spaces, the options that read back as numbers.
 pub fn to_json(section: &Section, numeric: &str) -> Value {
     let typed = |name: &str, value: &str| {
-        if numeric.split_whitespace().any(|own| own == name) {
-            number(value)
-        } else {
-            value.into()
-        }
+        if numeric.split_whitespace().any(|own| own == name) { number(value) } else { value.into() }
     };
-    section
-        .iter()
-        .filter(|(_, value)| !value.is_empty())
-        .map(|(name, value)| (name, typed(name, value)))
-        .collect()
+    section.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name, typed(name, value))).collect()
 }
 
 /// The section behind a reply, in which an object stands for a property string and an array for a `;` list.
 pub fn from_json(reply: &Value, except: &[&str]) -> Section {
     let kept = members(reply).filter(|(name, _)| !except.contains(&name.as_str()));
-    kept.map(|(name, value)| (name.clone(), flatten(value)))
-        .collect()
+    kept.map(|(name, value)| (name.clone(), flatten(value))).collect()
 }
 
 fn flatten(value: &Value) -> String {
@@ -112,23 +84,12 @@ fn flatten(value: &Value) -> String {
 pub fn props_to_json(written: &str, default_key: Option<&str>, flags: &[&str]) -> Value {
     let typed = |(key, value): (String, String)| {
         let flag = crate::props::parse_bool(&value).filter(|_| flags.contains(&key.as_str()));
-        (
-            key,
-            flag.map_or(value.into(), |flag| Value::from(u8::from(flag))),
-        )
+        (key, flag.map_or(value.into(), |flag| Value::from(u8::from(flag))))
     };
-    crate::props::parse(written, default_key)
-        .unwrap_or_default()
-        .into_iter()
-        .map(typed)
-        .collect()
+    crate::props::parse(written, default_key).unwrap_or_default().into_iter().map(typed).collect()
 }
 
 /// A description as it reads back from the comment lines of a file.
 pub fn comment_lines(description: &str) -> String {
-    description
-        .trim_end_matches('\n')
-        .lines()
-        .map(|line| format!("{line}\n"))
-        .collect()
+    description.trim_end_matches('\n').lines().map(|line| format!("{line}\n")).collect()
 }

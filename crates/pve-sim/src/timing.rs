@@ -52,10 +52,7 @@ pub struct Durations {
 
 impl Durations {
     pub fn new(seed: u64) -> Self {
-        Self {
-            seed,
-            sequences: BTreeMap::new(),
-        }
+        Self { seed, sequences: BTreeMap::new() }
     }
 
     pub fn draw(&mut self, typical: Duration) -> Duration {
@@ -74,10 +71,7 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        Self {
-            epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-            started: Instant::now(),
-        }
+        Self { epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), started: Instant::now() }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -92,9 +86,5 @@ impl Clock {
 
 /// Sleeps without the timer's millisecond of rounding when there is nothing to wait for.
 pub async fn pause(duration: Duration) {
-    if duration.is_zero() {
-        tokio::task::yield_now().await
-    } else {
-        tokio::time::sleep(duration).await
-    }
+    if duration.is_zero() { tokio::task::yield_now().await } else { tokio::time::sleep(duration).await }
 }

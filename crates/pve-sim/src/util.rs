@@ -9,23 +9,14 @@ use crate::error::Result;
 pub fn split_list(text: &str) -> Vec<&str> {
     let nul = text.contains('\0');
     let separates = |c: char| {
-        if nul {
-            c == '\0'
-        } else {
-            c == ',' || c == ';' || c.is_whitespace()
-        }
+        if nul { c == '\0' } else { c == ',' || c == ';' || c.is_whitespace() }
     };
-    text.split(separates)
-        .filter(|item| !item.is_empty())
-        .collect()
+    text.split(separates).filter(|item| !item.is_empty()).collect()
 }
 
 /// The `digest` of a configuration file with this text.
 pub fn sha1(text: &str) -> String {
-    hex::encode(digest::digest(
-        &digest::SHA1_FOR_LEGACY_USE_ONLY,
-        text.as_bytes(),
-    ))
+    hex::encode(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, text.as_bytes()))
 }
 
 pub fn check_digest(current: &str, given: Option<&str>) -> Result<()> {
@@ -37,14 +28,7 @@ pub fn check_digest(current: &str, given: Option<&str>) -> Result<()> {
 
 pub fn uuid(rng: &mut fastrand::Rng) -> String {
     let hex = format!("{:032x}", rng.u128(..));
-    format!(
-        "{}-{}-4{}-8{}-{}",
-        &hex[..8],
-        &hex[8..12],
-        &hex[13..16],
-        &hex[17..20],
-        &hex[20..]
-    )
+    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
 }
 
 /// A JSON scalar as Perl would print it.
@@ -59,8 +43,7 @@ pub fn text(value: &Value) -> String {
 
 /// A JSON number if the text is an integer, otherwise a string.
 pub fn number(text: &str) -> Value {
-    text.parse::<i64>()
-        .map_or_else(|_| text.into(), Value::from)
+    text.parse::<i64>().map_or_else(|_| text.into(), Value::from)
 }
 
 /// The elements of a JSON array; none for anything else.

@@ -63,13 +63,9 @@ impl FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Self> {
         // The text is not repeated, as it may hold a password.
-        let invalid = |why: &str| {
-            Error::invalid(format!(
-                "The endpoint {why}. Write it like https://pve.example.com:8006."
-            ))
-        };
-        let mut url =
-            Url::parse(text.trim()).map_err(|why| invalid(&format!("is not a URL ({why})")))?;
+        let invalid =
+            |why: &str| Error::invalid(format!("The endpoint {why}. Write it like https://pve.example.com:8006."));
+        let mut url = Url::parse(text.trim()).map_err(|why| invalid(&format!("is not a URL ({why})")))?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err(invalid("cannot hold a user name or password"));
         }

@@ -21,9 +21,7 @@ impl VmId {
     }
 
     fn invalid(id: impl fmt::Debug) -> Error {
-        Error::invalid(format!(
-            "{id:?} is not a guest id, which is a number from 100 to 999999999."
-        ))
+        Error::invalid(format!("{id:?} is not a guest id, which is a number from 100 to 999999999."))
     }
 }
 
@@ -50,10 +48,7 @@ pub struct VolumeId {
 
 impl VolumeId {
     pub fn new(storage: impl Into<String>, name: impl Into<String>) -> Self {
-        Self {
-            storage: storage.into(),
-            name: name.into(),
-        }
+        Self { storage: storage.into(), name: name.into() }
     }
 
     /// The guest that owns the volume, which only its name records.
@@ -78,17 +73,11 @@ impl FromStr for VolumeId {
     fn from_str(text: &str) -> Result<Self> {
         let is_storage = |id: &str| {
             id.starts_with(|c: char| c.is_ascii_alphabetic())
-                && id
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+                && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
         match text.trim().split_once(':') {
-            Some((storage, name)) if is_storage(storage) && !name.is_empty() => {
-                Ok(Self::new(storage, name))
-            }
-            _ => Err(Error::invalid(format!(
-                "{text:?} is not a volume id. Write it like local:iso/debian.iso."
-            ))),
+            Some((storage, name)) if is_storage(storage) && !name.is_empty() => Ok(Self::new(storage, name)),
+            _ => Err(Error::invalid(format!("{text:?} is not a volume id. Write it like local:iso/debian.iso."))),
         }
     }
 }
@@ -126,9 +115,7 @@ impl FromStr for Upid {
         Ok(Self {
             text: text.into(),
             node: node.into(),
-            started: u32::from_str_radix(started, 16)
-                .map_err(|_| invalid())?
-                .into(),
+            started: u32::from_str_radix(started, 16).map_err(|_| invalid())?.into(),
             kind: kind.into(),
             subject: subject.into(),
             user: user.into(),

@@ -8,12 +8,9 @@ use crate::{Error, Kind, Result, parse_flag};
 /// pass for deleted.
 pub fn require_keys(rows: &[Value], keys: &[&str]) -> Result<()> {
     let is_lacking = |key: &&&str| rows.iter().any(|row| row[**key].text().is_none());
-    keys.iter().find(is_lacking).map_or(Ok(()), |key| {
-        Err(Error::new(
-            Kind::BadReply,
-            format!("Proxmox listed an entry that has no {key}."),
-        ))
-    })
+    keys.iter()
+        .find(is_lacking)
+        .map_or(Ok(()), |key| Err(Error::new(Kind::BadReply, format!("Proxmox listed an entry that has no {key}."))))
 }
 
 /// Accessors that take a string for a number and the reverse. Use them as `reply["key"].int()`:
@@ -40,10 +37,7 @@ impl Lenient for Value {
     }
 
     fn int(&self) -> Option<i64> {
-        let whole = || {
-            self.float()
-                .filter(|n| n.fract() == 0.0 && n.abs() < i64::MAX as f64)
-        };
+        let whole = || self.float().filter(|n| n.fract() == 0.0 && n.abs() < i64::MAX as f64);
         let exact = self.as_i64().or_else(|| self.as_str()?.trim().parse().ok());
         exact.or_else(|| whole().map(|n| n as i64))
     }
@@ -53,11 +47,7 @@ impl Lenient for Value {
     }
 
     fn float(&self) -> Option<f64> {
-        self.text()?
-            .trim()
-            .parse()
-            .ok()
-            .filter(|n: &f64| n.is_finite())
+        self.text()?.trim().parse().ok().filter(|n: &f64| n.is_finite())
     }
 
     fn flag(&self) -> Option<bool> {

@@ -17,10 +17,7 @@ pub enum Contended {
     /// The source of clones. A stopped one is locked shared, so they can run side by side.
     Template(VmId),
     /// A storage's allocation lock. `node` is `None` where the storage is shared.
-    Storage {
-        node: Option<String>,
-        storage: String,
-    },
+    Storage { node: Option<String>, storage: String },
     /// A node's staged network configuration.
     Network(String),
     /// Anything else, with the number that may use it at once.
@@ -62,12 +59,8 @@ impl Client {
             .entry(contended)
             .or_insert_with_key(|contended| Arc::new(Semaphore::new(contended.capacity())))
             .clone();
-        let turn = self
-            .waiter()
-            .guard("other operations to finish", semaphore.acquire_owned());
-        let held = turn
-            .await?
-            .map_err(|closed| Error::new(Kind::Other, closed.to_string()))?;
+        let turn = self.waiter().guard("other operations to finish", semaphore.acquire_owned());
+        let held = turn.await?.map_err(|closed| Error::new(Kind::Other, closed.to_string()))?;
         Ok(Permit { _held: held })
     }
 }

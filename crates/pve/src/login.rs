@@ -38,20 +38,14 @@ impl Login {
             Some((id, secret)) if id.contains('@') && id.contains('!') && !secret.is_empty() => {
                 Ok(Self::Token(Secret::new(text)))
             }
-            _ => Err(Error::invalid(
-                "An API token has the form user@realm!name=secret.",
-            )),
+            _ => Err(Error::invalid("An API token has the form user@realm!name=secret.")),
         }
     }
 
     /// Who Proxmox takes us for: `user@realm`, or `user@realm!name` with a token.
     pub fn identity(&self) -> String {
         match self {
-            Self::Token(token) => token
-                .expose()
-                .rsplit_once('=')
-                .map_or("", |(id, _)| id)
-                .into(),
+            Self::Token(token) => token.expose().rsplit_once('=').map_or("", |(id, _)| id).into(),
             Self::Password { user, .. } => user.clone(),
             Self::Ticket { ticket, .. } => ticket_field(ticket, 1).unwrap_or_default(),
         }
@@ -93,11 +87,7 @@ impl Login {
 fn ticket_field(ticket: &Secret, index: usize) -> Option<String> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let ticket = ticket.expose();
-    let plain = if ticket.contains(':') {
-        ticket.into()
-    } else {
-        decode(ticket)
-    };
+    let plain = if ticket.contains(':') { ticket.into() } else { decode(ticket) };
     plain.split(':').nth(index).map(decode)
 }
 
@@ -119,35 +109,22 @@ pub(crate) struct Ticket {
 impl Ticket {
     fn new(ticket: Secret, csrf_token: &str, age: Duration) -> Result<Self> {
         let mut headers = HeaderMap::new();
-        headers.insert(
-            header::COOKIE,
-            secret_header(&format!("PVEAuthCookie={}", ticket.expose()))?,
-        );
+        headers.insert(header::COOKIE, secret_header(&format!("PVEAuthCookie={}", ticket.expose()))?);
         headers.insert("csrfpreventiontoken", secret_header(csrf_token)?);
-        Ok(Self {
-            headers,
-            ticket,
-            renew_at: Instant::now() + RENEW_AFTER.saturating_sub(age),
-        })
+        Ok(Self { headers, ticket, renew_at: Instant::now() + RENEW_AFTER.saturating_sub(age) })
     }
 
     fn from_reply(reply: &Value) -> Result<Self> {
         match (reply["ticket"].text(), reply["CSRFPreventionToken"].text()) {
-            (Some(ticket), Some(csrf_token)) => {
-                Self::new(Secret::new(ticket), &csrf_token, Duration::ZERO)
-            }
-            _ => Err(Error::new(
-                Kind::BadReply,
-                "The reply to the login holds no ticket.",
-            )),
+            (Some(ticket), Some(csrf_token)) => Self::new(Secret::new(ticket), &csrf_token, Duration::ZERO),
+            _ => Err(Error::new(Kind::BadReply, "The reply to the login holds no ticket.")),
         }
     }
 }
 
 pub(crate) fn secret_header(text: &str) -> Result<HeaderValue> {
-    let mut value = HeaderValue::from_str(text.trim()).map_err(|_| {
-        Error::invalid("A token, ticket or header holds a line break or another control character.")
-    })?;
+    let mut value = HeaderValue::from_str(text.trim())
+        .map_err(|_| Error::invalid("A token, ticket or header holds a line break or another control character."))?;
     value.set_sensitive(true);
     Ok(value)
 }
@@ -182,9 +159,7 @@ impl Client {
                             tokio::spawn(keep_alive(Arc::downgrade(&self.inner)));
                         }
                     }
-                    Err(error) if error.is(Kind::Unauthenticated) => {
-                        *session = Session::Refused(error)
-                    }
+                    Err(error) if error.is(Kind::Unauthenticated) => *session = Session::Refused(error),
                     Err(error) => return Err(error),
                 },
             }
@@ -205,69 +180,42 @@ impl Client {
         let (password, otp) = match &self.inner.config.login {
             Login::Password { password, otp, .. } => (password, otp),
             Login::Ticket { ticket, csrf_token } => {
-                let issued =
-                    ticket_field(ticket, 2).and_then(|hex| u32::from_str_radix(&hex, 16).ok());
+                let issued = ticket_field(ticket, 2).and_then(|hex| u32::from_str_radix(&hex, 16).ok());
                 let age = self.server_time() - i64::from(issued.unwrap_or(0));
-                return Ticket::new(
-                    ticket.clone(),
-                    csrf_token.expose(),
-                    Duration::from_secs(age.max(0) as u64),
-                );
+                return Ticket::new(ticket.clone(), csrf_token.expose(), Duration::from_secs(age.max(0) as u64));
             }
             Login::Token(_) => return Err(Error::invalid("An API token needs no login.")),
         };
-        let reply = self
-            .ask_for_ticket(Params::new().with("password", password))
-            .await?;
+        let reply = self.ask_for_ticket(Params::new().with("password", password)).await?;
         if reply["NeedTFA"].flag() != Some(true) {
             return Ticket::from_reply(&reply);
         }
         let Some(otp) = otp else {
-            return Err(Error::new(
-                Kind::Unauthenticated,
-                format!("{} needs a second factor.", self.identity()),
-            )
-            .advise("Use an API token, or give the current one-time code as otp."));
+            return Err(Error::new(Kind::Unauthenticated, format!("{} needs a second factor.", self.identity()))
+                .advise("Use an API token, or give the current one-time code as otp."));
         };
         let code = otp.expose().replace(' ', "");
-        let answer = if code.contains(':') {
-            code
-        } else {
-            format!("totp:{code}")
-        };
+        let answer = if code.contains(':') { code } else { format!("totp:{code}") };
         let challenge = reply["ticket"].text().map(Secret::new);
-        let params = Params::new()
-            .with("password", answer)
-            .with_some("tfa-challenge", challenge);
+        let params = Params::new().with("password", answer).with_some("tfa-challenge", challenge);
         // Whatever went wrong, the code may have been spent.
         let spent = |error: Error| match error.kind() {
             Kind::Unauthenticated => error,
-            _ => Error::new(Kind::Unauthenticated, error.message())
-                .advise("Try again with a new one-time code."),
+            _ => Error::new(Kind::Unauthenticated, error.message()).advise("Try again with a new one-time code."),
         };
         Ticket::from_reply(&self.ask_for_ticket(params).await.map_err(spent)?)
     }
 
     /// An unexpired ticket serves as the password, and needs no second factor.
     async fn renew(&self, ticket: &Ticket) -> Result<Ticket> {
-        Ticket::from_reply(
-            &self
-                .ask_for_ticket(Params::new().with("password", &ticket.ticket))
-                .await?,
-        )
+        Ticket::from_reply(&self.ask_for_ticket(Params::new().with("password", &ticket.ticket)).await?)
     }
 
     async fn ask_for_ticket(&self, params: Params) -> Result<Value> {
         let repeatable = params.get("tfa-challenge").is_none();
-        let mut call = Call::new(
-            Method::POST,
-            "/access/ticket".into(),
-            params.with("username", self.identity()),
-        );
+        let mut call = Call::new(Method::POST, "/access/ticket".into(), params.with("username", self.identity()));
         call.repeatable = repeatable;
-        self.send(&call, &HeaderMap::new())
-            .await
-            .map(|mut reply| reply["data"].take())
+        self.send(&call, &HeaderMap::new()).await.map(|mut reply| reply["data"].take())
     }
 }
 

@@ -31,23 +31,14 @@ impl PropertyString {
         let part = |text: &str| {
             let pair = text.split_once('=');
             let (key, value) = pair.unwrap_or((default_key, text));
-            Part {
-                key: key.into(),
-                value: value.into(),
-                bare: pair.is_none(),
-            }
+            Part { key: key.into(), value: value.into(), bare: pair.is_none() }
         };
         let parts = text.split(',').filter(|part| !part.trim().is_empty());
-        Self {
-            default_key,
-            parts: parts.map(part).collect(),
-        }
+        Self { default_key, parts: parts.map(part).collect() }
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter()
-            .find(|(name, _)| *name == key)
-            .map(|(_, value)| value)
+        self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
     pub fn flag(&self, key: &str) -> Option<bool> {
@@ -72,19 +63,8 @@ impl PropertyString {
             part.bare &= bare;
             part.value = value;
         } else {
-            let position = if key == self.default_key {
-                0
-            } else {
-                self.parts.len()
-            };
-            self.parts.insert(
-                position,
-                Part {
-                    key: key.into(),
-                    value,
-                    bare,
-                },
-            );
+            let position = if key == self.default_key { 0 } else { self.parts.len() };
+            self.parts.insert(position, Part { key: key.into(), value, bare });
         }
         Ok(())
     }
@@ -95,9 +75,7 @@ impl PropertyString {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.parts
-            .iter()
-            .map(|part| (part.key.as_str(), part.value.as_str()))
+        self.parts.iter().map(|part| (part.key.as_str(), part.value.as_str()))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -62,8 +62,7 @@ impl Path {
         };
         let escapes = |(index, name): &(usize, &String)| {
             // Each of these would address the parent, where a DELETE means something else.
-            name.split('/')
-                .any(|piece| matches!(piece, "" | "." | ".."))
+            name.split('/').any(|piece| matches!(piece, "" | "." | ".."))
                 || name.contains('/') && !(open_ended && index + 1 == self.0.len())
         };
         if let Some((_, name)) = self.0.iter().enumerate().find(escapes) {
@@ -90,9 +89,7 @@ impl From<&Path> for Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .try_for_each(|segment| write!(f, "/{}", segment.escape_debug()))
+        self.0.iter().try_for_each(|segment| write!(f, "/{}", segment.escape_debug()))
     }
 }
 
@@ -180,15 +177,9 @@ impl Params {
 
     /// Adds a value beside any earlier ones, which is how an array is sent.
     pub fn push(&mut self, name: &str, value: impl Param) {
-        let named_as_secret = ["password", "secret", "token", "key", "keyring"]
-            .iter()
-            .any(|word| name.ends_with(word));
+        let named_as_secret = ["password", "secret", "token", "key", "keyring"].iter().any(|word| name.ends_with(word));
         let secret = value.is_secret() || named_as_secret;
-        self.0.push(Entry {
-            name: name.into(),
-            value: value.to_param(),
-            secret,
-        });
+        self.0.push(Entry { name: name.into(), value: value.to_param(), secret });
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -196,15 +187,11 @@ impl Params {
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.iter()
-            .find(|(key, _)| *key == name)
-            .map(|(_, value)| value)
+        self.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
-            .iter()
-            .map(|entry| (entry.name.as_str(), entry.value.as_str()))
+        self.0.iter().map(|entry| (entry.name.as_str(), entry.value.as_str()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -212,16 +199,11 @@ impl Params {
     }
 
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .iter()
-            .filter(|entry| entry.secret)
-            .map(|entry| entry.value.as_str())
+        self.0.iter().filter(|entry| entry.secret).map(|entry| entry.value.as_str())
     }
 
     pub(crate) fn encode(&self) -> String {
-        form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(self.iter())
-            .finish()
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(self.iter()).finish()
     }
 }
 
@@ -243,8 +225,6 @@ impl<K: AsRef<str>, V: Param> FromIterator<(K, V)> for Params {
 
 impl fmt::Debug for Params {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list()
-            .entries(self.iter().map(|(name, _)| name))
-            .finish()
+        f.debug_list().entries(self.iter().map(|(name, _)| name)).finish()
     }
 }

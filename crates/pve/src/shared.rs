@@ -25,20 +25,12 @@ impl<K, V> Default for Shared<K, V> {
 impl<K: Eq + Hash, V> Shared<K, V> {
     /// The value for `key`. `fetch` runs only if there is none yet.
     pub async fn get(&self, key: K, fetch: impl Future<Output = Result<V>>) -> Result<Arc<V>> {
-        let empty = || {
-            Arc::new(Slot {
-                failures: AtomicU64::new(0),
-                outcome: None.into(),
-            })
-        };
+        let empty = || Arc::new(Slot { failures: AtomicU64::new(0), outcome: None.into() });
         let slot = lock(&self.0).entry(key).or_insert_with(empty).clone();
         let failures = slot.failures.load(Ordering::Relaxed);
         let mut outcome = slot.outcome.lock().await;
         let failed_meanwhile = slot.failures.load(Ordering::Relaxed) != failures;
-        if let Some(known) = outcome
-            .as_ref()
-            .filter(|known| known.is_ok() || failed_meanwhile)
-        {
+        if let Some(known) = outcome.as_ref().filter(|known| known.is_ok() || failed_meanwhile) {
             return known.clone();
         }
         let fetched = fetch.await.map(Arc::new);

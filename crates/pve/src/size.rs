@@ -8,12 +8,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Size(pub u64);
 
-const UNITS: [(char, u64); 4] = [
-    ('T', 1 << 40),
-    ('G', 1 << 30),
-    ('M', 1 << 20),
-    ('K', 1 << 10),
-];
+const UNITS: [(char, u64); 4] = [('T', 1 << 40), ('G', 1 << 30), ('M', 1 << 20), ('K', 1 << 10)];
 
 impl Size {
     pub const fn kib(count: u64) -> Self {
@@ -34,11 +29,7 @@ impl Size {
 
     /// Parses `10G`, `1.5 gib` and the like. A bare number counts in `unit`.
     pub fn parse_in(text: &str, unit: Size) -> Result<Self> {
-        let invalid = || {
-            Error::invalid(format!(
-                "{text:?} is not a size. Write it like 512M, 10G or 1.5T."
-            ))
-        };
+        let invalid = || Error::invalid(format!("{text:?} is not a size. Write it like 512M, 10G or 1.5T."));
         let upper = text.trim().to_ascii_uppercase();
         let number = upper.trim_end_matches(|c: char| c.is_ascii_alphabetic());
         let factor = match &upper[number.len()..] {
@@ -46,11 +37,7 @@ impl Size {
             "B" => 1,
             suffix => {
                 let named = |letter| matches!(suffix.strip_prefix(letter), Some("" | "B" | "IB"));
-                UNITS
-                    .iter()
-                    .find(|(letter, _)| named(*letter))
-                    .ok_or_else(invalid)?
-                    .1
+                UNITS.iter().find(|(letter, _)| named(*letter)).ok_or_else(invalid)?.1
             }
         };
         let number = number.trim_end();
@@ -78,10 +65,7 @@ impl FromStr for Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match UNITS
-            .iter()
-            .find(|(_, unit)| self.0 > 0 && self.0.is_multiple_of(*unit))
-        {
+        match UNITS.iter().find(|(_, unit)| self.0 > 0 && self.0.is_multiple_of(*unit)) {
             Some((letter, unit)) => write!(f, "{}{letter}", self.0 / unit),
             None => write!(f, "{}", self.0),
         }

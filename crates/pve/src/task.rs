@@ -43,25 +43,13 @@ type SharedPoll = tokio::sync::Mutex<Option<(Instant, HashSet<String>)>>;
 impl Client {
     /// Sends a write and awaits its task, if it starts one. A task that fails on a lock timeout
     /// has not done its work, so it is started again.
-    pub async fn run(
-        &self,
-        method: Method,
-        path: impl Into<Path>,
-        params: Params,
-    ) -> Result<Finished> {
-        self.run_awaiting_with(self, method, path.into(), params)
-            .await
+    pub async fn run(&self, method: Method, path: impl Into<Path>, params: Params) -> Result<Finished> {
+        self.run_awaiting_with(self, method, path.into(), params).await
     }
 
     /// The same, but a task that has started is awaited past cancellation and the deadline.
-    pub async fn run_to_end(
-        &self,
-        method: Method,
-        path: impl Into<Path>,
-        params: Params,
-    ) -> Result<Finished> {
-        self.run_awaiting_with(&self.uninterruptible(), method, path.into(), params)
-            .await
+    pub async fn run_to_end(&self, method: Method, path: impl Into<Path>, params: Params) -> Result<Finished> {
+        self.run_awaiting_with(&self.uninterruptible(), method, path.into(), params).await
     }
 
     async fn run_awaiting_with(
@@ -77,21 +65,14 @@ impl Client {
                 return Ok(Finished::default());
             };
             match awaiting.finish(&task).await {
-                Err(error) if error.is(Kind::LockTimeout) => {
-                    self.pause_for_lock(&mut wait, error).await?
-                }
+                Err(error) if error.is(Kind::LockTimeout) => self.pause_for_lock(&mut wait, error).await?,
                 outcome => return outcome,
             }
         }
     }
 
     /// Sends a write and returns its task. Some calls answer null when they needed none.
-    pub async fn start(
-        &self,
-        method: Method,
-        path: impl Into<Path>,
-        params: Params,
-    ) -> Result<Option<Upid>> {
+    pub async fn start(&self, method: Method, path: impl Into<Path>, params: Params) -> Result<Option<Upid>> {
         let path = path.into();
         let reply = self.request(method, path.clone(), params).await?;
         self.task_in(&reply, &path)
@@ -102,12 +83,7 @@ impl Client {
             return Ok(None);
         }
         let task: Option<Upid> = reply.as_str().and_then(|text| text.parse().ok());
-        let task = task.ok_or_else(|| {
-            Error::new(
-                Kind::OutcomeUnknown,
-                wrong_type(path, "a task id").message(),
-            )
-        })?;
+        let task = task.ok_or_else(|| Error::new(Kind::OutcomeUnknown, wrong_type(path, "a task id").message()))?;
         lock(&self.inner.tasks.claimed).insert(task.clone());
         Ok(Some(task))
     }
@@ -119,10 +95,7 @@ impl Client {
         let what = format!("the task {name}");
         // Only the guard below may end the wait, so that its error names the task.
         let steady = self.uninterruptible();
-        let exit_status = self
-            .waiter()
-            .guard(&what, Box::pin(steady.exit_status(task)))
-            .await??;
+        let exit_status = self.waiter().guard(&what, Box::pin(steady.exit_status(task))).await??;
         if exit_status == "OK" {
             return Ok(Finished::default());
         }
@@ -146,36 +119,18 @@ impl Client {
 
     /// After a lost reply, finds the task that a request sent at `sent` started, if it did.
     /// A task that this client has returned before is never returned again.
-    pub async fn find_task(
-        &self,
-        node: &str,
-        kind: &str,
-        subject: &str,
-        sent: Instant,
-    ) -> Result<Option<Upid>> {
-        let params = Params::new()
-            .with("source", "all")
-            .with("typefilter", kind)
-            .with("limit", LOG_PAGE);
-        let listed = self
-            .get_list(path!("/nodes/{}/tasks", node), params)
-            .await?;
+    pub async fn find_task(&self, node: &str, kind: &str, subject: &str, sent: Instant) -> Result<Option<Upid>> {
+        let params = Params::new().with("source", "all").with("typefilter", kind).with("limit", LOG_PAGE);
+        let listed = self.get_list(path!("/nodes/{}/tasks", node), params).await?;
         let earliest = self.server_time() - sent.elapsed().as_secs() as i64 - CLOCK_SLACK;
         let user = self.identity();
-        let tasks = listed
-            .iter()
-            .filter_map(|entry| entry["upid"].as_str()?.parse::<Upid>().ok());
-        let mut ours = tasks.filter(|task| {
-            task.subject == subject && task.user == user && task.started >= earliest
-        });
+        let tasks = listed.iter().filter_map(|entry| entry["upid"].as_str()?.parse::<Upid>().ok());
+        let mut ours = tasks.filter(|task| task.subject == subject && task.user == user && task.started >= earliest);
         Ok(ours.find(|task| lock(&self.inner.tasks.claimed).insert(task.clone())))
     }
 
     async fn exit_status(&self, task: &Upid) -> Result<String> {
-        let poll = lock(&self.inner.tasks.nodes)
-            .entry(task.node.clone())
-            .or_default()
-            .clone();
+        let poll = lock(&self.inner.tasks.nodes).entry(task.node.clone()).or_default().clone();
         let path = task_path(task).sub("status");
         let mut wait = self.waiter().start("a task");
         let mut answered = Instant::now();
@@ -209,28 +164,15 @@ impl Client {
         if crowd < CROWD {
             return false;
         }
-        let fresh_for = (CROWD_POLL_STEP * crowd as u32)
-            .min(SLOWEST_CROWD_POLL)
-            .max(wait.interval() / 2);
+        let fresh_for = (CROWD_POLL_STEP * crowd as u32).min(SLOWEST_CROWD_POLL).max(wait.interval() / 2);
         let mut latest = poll.lock().await;
-        if latest
-            .as_ref()
-            .is_none_or(|(asked, _)| asked.elapsed() >= fresh_for)
-        {
+        if latest.as_ref().is_none_or(|(asked, _)| asked.elapsed() >= fresh_for) {
             let asked = Instant::now();
-            let params = Params::new()
-                .with("source", "active")
-                .with("limit", LOG_PAGE);
+            let params = Params::new().with("source", "active").with("limit", LOG_PAGE);
             // Without the list, each task is asked about by itself.
-            let listed = self
-                .get_list(path!("/nodes/{}/tasks", task.node), params)
-                .await
-                .unwrap_or_default();
+            let listed = self.get_list(path!("/nodes/{}/tasks", task.node), params).await.unwrap_or_default();
             let running = listed.iter().filter(|entry| entry["endtime"].is_null());
-            *latest = Some((
-                asked,
-                running.filter_map(|entry| entry["upid"].text()).collect(),
-            ));
+            *latest = Some((asked, running.filter_map(|entry| entry["upid"].text()).collect()));
         }
         latest.as_ref().is_some_and(|(asked, running)| {
             let predates_task = asked.elapsed() > wait.elapsed();
@@ -241,10 +183,7 @@ impl Client {
     /// The first and the last page of a log. Copying a disk logs a line for each percent.
     async fn log_end(&self, task: &Upid) -> Result<Vec<String>> {
         let page = |start: u64| {
-            self.get_envelope(
-                task_path(task).sub("log"),
-                Params::new().with("start", start).with("limit", LOG_PAGE),
-            )
+            self.get_envelope(task_path(task).sub("log"), Params::new().with("start", start).with("limit", LOG_PAGE))
         };
         let mut pages = vec![page(0).await?];
         if let Some(total) = pages[0]["total"].uint().filter(|total| *total > LOG_PAGE) {
@@ -261,8 +200,5 @@ fn task_path(task: &Upid) -> Path {
 
 /// Failing to read a task's status must not pass for the task's own failure.
 fn lost(task: &Upid, cause: &Error) -> Error {
-    Error::new(
-        Kind::OutcomeUnknown,
-        format!("Lost track of the task {task}: {}", cause.message()),
-    )
+    Error::new(Kind::OutcomeUnknown, format!("Lost track of the task {task}: {}", cause.message()))
 }

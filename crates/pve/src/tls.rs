@@ -37,9 +37,7 @@ impl FromStr for MinTls {
             // Every supported Proxmox speaks 1.2, and rustls nothing older.
             "1.0" | "1.1" | "1.2" => Ok(Self::V1_2),
             "1.3" => Ok(Self::V1_3),
-            _ => Err(Error::invalid(format!(
-                "{text:?} is not a TLS version. Use 1.0, 1.1, 1.2 or 1.3."
-            ))),
+            _ => Err(Error::invalid(format!("{text:?} is not a TLS version. Use 1.0, 1.1, 1.2 or 1.3."))),
         }
     }
 }
@@ -62,10 +60,7 @@ impl FromStr for Fingerprint {
     fn from_str(text: &str) -> Result<Self> {
         // OpenSSL prints `sha256 Fingerprint=AB:...`.
         let digits = text.rsplit('=').next().unwrap_or(text).to_ascii_lowercase();
-        let digits = digits
-            .trim()
-            .trim_start_matches("sha256:")
-            .replace([':', ' ', '-'], "");
+        let digits = digits.trim().trim_start_matches("sha256:").replace([':', ' ', '-'], "");
         hex::FromHex::from_hex(digits).map(Self).map_err(|_| {
             Error::invalid(format!(
                 "{text:?} is not a SHA-256 fingerprint, which is 32 pairs of hex digits. \
@@ -92,20 +87,12 @@ impl FromStr for Authority {
     type Err = Error;
 
     fn from_str(pem: &str) -> Result<Self> {
-        let lines: Vec<_> = pem
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .map(str::trim)
-            .collect();
-        let certificates = CertificateDer::pem_slice_iter(lines.join("\n").as_bytes())
-            .collect::<Result<Vec<_>, _>>();
+        let lines: Vec<_> = pem.trim_start_matches('\u{feff}').lines().map(str::trim).collect();
+        let certificates = CertificateDer::pem_slice_iter(lines.join("\n").as_bytes()).collect::<Result<Vec<_>, _>>();
         let certificates = certificates.unwrap_or_default();
         let mut roots = RootCertStore::empty();
         match roots.add_parsable_certificates(certificates.iter().cloned()) {
-            (1.., 0) => Ok(Self {
-                certificates,
-                roots: Arc::new(roots),
-            }),
+            (1.., 0) => Ok(Self { certificates, roots: Arc::new(roots) }),
             _ => Err(Error::invalid(
                 "This is not a certificate in PEM form. A cluster's own authority is in \
                  /etc/pve/pve-root-ca.pem on each node.",
@@ -121,11 +108,7 @@ impl Tls {
             MinTls::V1_2 => rustls::ALL_VERSIONS,
             MinTls::V1_3 => &[&rustls::version::TLS13],
         };
-        let verifier = Verifier {
-            tls: self.clone(),
-            provider: provider.clone(),
-            chains: OnceLock::new(),
-        };
+        let verifier = Verifier { tls: self.clone(), provider: provider.clone(), chains: OnceLock::new() };
         Ok(rustls::ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(versions)
             .map_err(|why| Error::new(Kind::Other, why.to_string()))?
@@ -155,14 +138,10 @@ impl Verifier {
     fn chain_verifier(&self) -> Result<Arc<dyn ServerCertVerifier>, String> {
         let provider = self.provider.clone();
         Ok(match &self.tls.authority {
-            Some(authority) => {
-                WebPkiServerVerifier::builder_with_provider(authority.roots.clone(), provider)
-                    .build()
-                    .map_err(|why| why.to_string())?
-            }
-            None => Arc::new(
-                rustls_platform_verifier::Verifier::new(provider).map_err(|why| why.to_string())?,
-            ),
+            Some(authority) => WebPkiServerVerifier::builder_with_provider(authority.roots.clone(), provider)
+                .build()
+                .map_err(|why| why.to_string())?,
+            None => Arc::new(rustls_platform_verifier::Verifier::new(provider).map_err(|why| why.to_string())?),
         })
     }
 }
@@ -176,47 +155,29 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let Tls {
-            insecure,
-            authority,
-            fingerprints,
-            ..
-        } = &self.tls;
+        let Tls { insecure, authority, fingerprints, .. } = &self.tls;
         let fingerprint = Fingerprint::of(leaf);
         let refuse = |reason: String| {
-            let refused = OtherError(Arc::new(Refused {
-                reason,
-                fingerprint,
-            }));
+            let refused = OtherError(Arc::new(Refused { reason, fingerprint }));
             rustls::Error::from(CertificateError::Other(refused))
         };
-        let given = authority
-            .iter()
-            .any(|authority| authority.certificates.contains(leaf));
+        let given = authority.iter().any(|authority| authority.certificates.contains(leaf));
         if given || fingerprints.contains(&fingerprint) {
             return Ok(ServerCertVerified::assertion());
         }
         if authority.is_none() && !fingerprints.is_empty() {
-            return Err(refuse(
-                "it does not match the configured fingerprint".into(),
-            ));
+            return Err(refuse("it does not match the configured fingerprint".into()));
         }
         if authority.is_none() && *insecure {
             return Ok(ServerCertVerified::assertion());
         }
-        let chains = self
-            .chains
-            .get_or_init(|| self.chain_verifier())
-            .clone()
-            .map_err(refuse)?;
-        chains
-            .verify_server_cert(leaf, intermediates, name, ocsp, now)
-            .map_err(|why| match why {
-                rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-                    refuse("no trusted authority has signed it".into())
-                }
-                why => refuse(why.to_string()),
-            })
+        let chains = self.chains.get_or_init(|| self.chain_verifier()).clone().map_err(refuse)?;
+        chains.verify_server_cert(leaf, intermediates, name, ocsp, now).map_err(|why| match why {
+            rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+                refuse("no trusted authority has signed it".into())
+            }
+            why => refuse(why.to_string()),
+        })
     }
 
     fn verify_tls12_signature(
@@ -225,12 +186,7 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(
-            message,
-            leaf,
-            signed,
-            &self.provider.signature_verification_algorithms,
-        )
+        crypto::verify_tls12_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -239,17 +195,10 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(
-            message,
-            leaf,
-            signed,
-            &self.provider.signature_verification_algorithms,
-        )
+        crypto::verify_tls13_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider
-            .signature_verification_algorithms
-            .supported_schemes()
+        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }

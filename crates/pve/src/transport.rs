@@ -57,9 +57,7 @@ where
             Body::Whole(bytes) => bytes,
             Body::Streamed(chunks) => {
                 let whole = chunks.try_collect::<BytesMut>().await;
-                whole
-                    .map_err(|why| Error::new(Kind::OutcomeUnknown, why.to_string()))?
-                    .freeze()
+                whole.map_err(|why| Error::new(Kind::OutcomeUnknown, why.to_string()))?.freeze()
             }
         };
         self.0(Request::from_parts(head, body)).await
@@ -71,49 +69,31 @@ pub(crate) struct Network(reqwest::Client);
 
 impl Network {
     pub fn new(config: &Config) -> Result<Self> {
-        let urls: Vec<_> = config
-            .endpoints
-            .iter()
-            .map(|endpoint| endpoint.url())
-            .collect();
+        let urls: Vec<_> = config.endpoints.iter().map(|endpoint| endpoint.url()).collect();
         let mut builder = http_client(&config.tls, &urls)?
             .redirect(reqwest::redirect::Policy::none())
             .http1_only()
             .http1_title_case_headers()
             .pool_idle_timeout(IDLE_LIMIT);
         if let Some(proxy) = &config.proxy {
-            let proxy = reqwest::Proxy::all(proxy.expose().trim()).map_err(|_| {
-                Error::invalid(
-                    "The proxy is not a URL. Write it like http://proxy.example.com:3128.",
-                )
-            })?;
+            let proxy = reqwest::Proxy::all(proxy.expose().trim())
+                .map_err(|_| Error::invalid("The proxy is not a URL. Write it like http://proxy.example.com:3128."))?;
             builder = builder.proxy(proxy);
         }
-        builder
-            .build()
-            .map(Self)
-            .map_err(|why| Error::new(Kind::Other, root_cause(&why)))
+        builder.build().map(Self).map_err(|why| Error::new(Kind::Other, root_cause(&why)))
     }
 }
 
 #[async_trait]
 impl Transport for Network {
     async fn send(&self, request: Request<Body>) -> Result<Response<Bytes>> {
-        let server = request
-            .uri()
-            .authority()
-            .map(ToString::to_string)
-            .unwrap_or_default();
+        let server = request.uri().authority().map(ToString::to_string).unwrap_or_default();
         let failed = |why| network_error(&server, why);
         let request = request.map(|body| match body {
             Body::Whole(bytes) => reqwest::Body::from(bytes),
             Body::Streamed(chunks) => reqwest::Body::wrap_stream(chunks),
         });
-        let mut reply = self
-            .0
-            .execute(request.try_into().map_err(failed)?)
-            .await
-            .map_err(failed)?;
+        let mut reply = self.0.execute(request.try_into().map_err(failed)?).await.map_err(failed)?;
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(failed)? {
             if body.len() + chunk.len() > REPLY_LIMIT {
@@ -136,11 +116,7 @@ pub(crate) fn http_client(tls: &Tls, urls: &[&Url]) -> Result<reqwest::ClientBui
         .user_agent(concat!("pveform/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_LIMIT);
     // A tunnel on this machine is out of reach for a proxy that the environment names.
-    Ok(if urls.iter().all(|url| is_local(url)) {
-        builder.no_proxy()
-    } else {
-        builder
-    })
+    Ok(if urls.iter().all(|url| is_local(url)) { builder.no_proxy() } else { builder })
 }
 
 pub(crate) fn is_local(url: &Url) -> bool {
@@ -150,31 +126,19 @@ pub(crate) fn is_local(url: &Url) -> bool {
 pub(crate) fn network_error(server: &str, error: reqwest::Error) -> Error {
     let error = error.without_url();
     let cause = root_cause(&error);
-    if let Some(Refused {
-        reason,
-        fingerprint,
-    }) = causes(&error).find_map(refusal)
-    {
-        return Error::new(
-            Kind::Untrusted,
-            format!("the certificate of {server} is not trusted: {reason}"),
-        )
-        .advise(format!(
-            "If `pvenode cert info` on the node shows the same fingerprint, add this line to the \
+    if let Some(Refused { reason, fingerprint }) = causes(&error).find_map(refusal) {
+        return Error::new(Kind::Untrusted, format!("the certificate of {server} is not trusted: {reason}")).advise(
+            format!(
+                "If `pvenode cert info` on the node shows the same fingerprint, add this line to the \
              provider block:\n\n  fingerprint = \"{fingerprint}\"\n\nOr set ca_certificate to the \
              cluster's /etc/pve/pve-root-ca.pem, which also covers other nodes and renewals."
-        ));
-    }
-    if error.is_connect() || error.is_builder() {
-        return Error::new(
-            Kind::Unreachable,
-            format!("cannot connect to {server}: {cause}"),
+            ),
         );
     }
-    Error::new(
-        Kind::OutcomeUnknown,
-        format!("the reply from {server} was cut short: {cause}"),
-    )
+    if error.is_connect() || error.is_builder() {
+        return Error::new(Kind::Unreachable, format!("cannot connect to {server}: {cause}"));
+    }
+    Error::new(Kind::OutcomeUnknown, format!("the reply from {server} was cut short: {cause}"))
 }
 
 fn refusal<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Refused> {
@@ -184,15 +148,11 @@ fn refusal<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Refused> {
     }
 }
 
-fn causes<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     // The `source` of an `io::Error` skips the error that it wraps.
-    std::iter::successors(Some(error), |error| {
-        match error.downcast_ref::<io::Error>() {
-            Some(error) => error.get_ref().map(|inner| inner as _),
-            None => (*error).source(),
-        }
+    std::iter::successors(Some(error), |error| match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as _),
+        None => (*error).source(),
     })
 }
 

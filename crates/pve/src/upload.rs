@@ -43,15 +43,8 @@ impl Content {
     /// The SHA-256 in lower-case hex.
     pub async fn sha256(&self) -> Result<String> {
         let mut digest = aws_lc_rs::digest::Context::new(&aws_lc_rs::digest::SHA256);
-        let mut chunks = ReaderStream::with_capacity(
-            self.open().await.map_err(|why| self.unreadable(why))?,
-            CHUNK,
-        );
-        while let Some(chunk) = chunks
-            .try_next()
-            .await
-            .map_err(|why| self.unreadable(why))?
-        {
+        let mut chunks = ReaderStream::with_capacity(self.open().await.map_err(|why| self.unreadable(why))?, CHUNK);
+        while let Some(chunk) = chunks.try_next().await.map_err(|why| self.unreadable(why))? {
             digest.update(&chunk);
         }
         Ok(hex::encode(digest.finish()))
@@ -75,23 +68,14 @@ impl Content {
 /// The name under which Proxmox stores an upload or a download. Its reply does not say.
 pub fn stored_name(file_name: &str) -> String {
     let base = file_name.rsplit(['/', '\\']).next().unwrap_or(file_name);
-    base.replace(
-        |c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c),
-        "_",
-    )
+    base.replace(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c), "_")
 }
 
 impl Client {
     /// Uploads to a volume such as `local:iso/a.iso`, **over any file of that name**, in bounded
     /// memory. The volume's folder must be `iso`, `vztmpl` or `import`.
-    pub async fn upload(
-        &self,
-        node: &str,
-        volume: &VolumeId,
-        content: &Content,
-    ) -> Result<Finished> {
-        self.upload_verified(node, volume, content, Params::new())
-            .await
+    pub async fn upload(&self, node: &str, volume: &VolumeId, content: &Content) -> Result<Finished> {
+        self.upload_verified(node, volume, content, Params::new()).await
     }
 
     /// The same, with the parameters `checksum` and `checksum-algorithm` for the node to verify.
@@ -102,24 +86,18 @@ impl Client {
         content: &Content,
         checksum: Params,
     ) -> Result<Finished> {
-        let name = volume
-            .name
-            .split_once('/')
-            .filter(|(kind, name)| stored_name(kind) == *kind && stored_name(name) == *name);
+        let name =
+            volume.name.split_once('/').filter(|(kind, name)| stored_name(kind) == *kind && stored_name(name) == *name);
         let (kind, name) = name.ok_or_else(|| {
-            Error::invalid(format!("Cannot upload {volume}: a file's name can hold only ASCII letters, digits, '.', '-' and '_'."))
+            Error::invalid(format!(
+                "Cannot upload {volume}: a file's name can hold only ASCII letters, digits, '.', '-' and '_'."
+            ))
         })?;
         let path = path!("/nodes/{}/storage/{}/upload", node, volume.storage);
         let mut call = Call::new(Method::POST, path.clone(), checksum);
-        call.form = Some(Form::new(
-            kind,
-            name,
-            content.clone(),
-            content.length().await?,
-        ));
+        call.form = Some(Form::new(kind, name, content.clone(), content.length().await?));
         let task = self.task_in(&self.call(call).await?["data"], &path)?;
-        let task =
-            task.ok_or_else(|| Error::new(Kind::OutcomeUnknown, "The upload started no task."))?;
+        let task = task.ok_or_else(|| Error::new(Kind::OutcomeUnknown, "The upload started no task."))?;
         // The task copies straight to the final name, so the caller has to learn how it ended.
         self.uninterruptible().finish(&task).await
     }
@@ -144,27 +122,15 @@ struct Progress {
 
 impl Form {
     fn new(kind: &str, name: &str, content: Content, length: u64) -> Self {
-        let boundary: String = std::iter::repeat_with(fastrand::alphanumeric)
-            .take(40)
-            .collect();
+        let boundary: String = std::iter::repeat_with(fastrand::alphanumeric).take(40).collect();
         let head = format!(
             "--{boundary}\r\nContent-Disposition: form-data; name=\"content\"\r\n\r\n{kind}\r\n\
              --{boundary}\r\nContent-Disposition: form-data; name=\"filename\"; filename=\"{name}\"\r\n\
              Content-Type: application/octet-stream\r\n\r\n"
         );
         let tail = format!("\r\n--{boundary}--\r\n").into();
-        let progress = Arc::new(Mutex::new(Progress {
-            at: Instant::now(),
-            sent: 0,
-        }));
-        Self {
-            boundary,
-            head: head.into(),
-            tail,
-            content,
-            length,
-            progress,
-        }
+        let progress = Arc::new(Mutex::new(Progress { at: Instant::now(), sent: 0 }));
+        Self { boundary, head: head.into(), tail, content, length, progress }
     }
 
     pub fn content_type(&self) -> String {
@@ -176,45 +142,25 @@ impl Form {
     }
 
     pub fn body(&self) -> Body {
-        *lock(&self.progress) = Progress {
-            at: Instant::now(),
-            sent: 0,
-        };
+        *lock(&self.progress) = Progress { at: Instant::now(), sent: 0 };
         let (content, length, tail) = (self.content.clone(), self.length, self.tail.clone());
         let (counted, checked) = (self.progress.clone(), self.progress.clone());
         let file = stream::once(async move {
-            io::Result::Ok(ReaderStream::with_capacity(
-                content.open().await?.take(length),
-                CHUNK,
-            ))
+            io::Result::Ok(ReaderStream::with_capacity(content.open().await?.take(length), CHUNK))
         });
         let file = file.try_flatten().inspect_ok(move |chunk| {
             let mut progress = lock(&counted);
-            *progress = Progress {
-                at: Instant::now(),
-                sent: progress.sent + chunk.len() as u64,
-            };
+            *progress = Progress { at: Instant::now(), sent: progress.sent + chunk.len() as u64 };
         });
         let tail = stream::once(async move {
             let complete = lock(&checked).sent == length;
-            complete
-                .then_some(tail)
-                .ok_or_else(|| io::Error::other("the file shrank while it was being sent"))
+            complete.then_some(tail).ok_or_else(|| io::Error::other("the file shrank while it was being sent"))
         });
-        Body::Streamed(
-            stream::iter([Ok(self.head.clone())])
-                .chain(file)
-                .chain(tail)
-                .boxed(),
-        )
+        Body::Streamed(stream::iter([Ok(self.head.clone())]).chain(file).chain(tail).boxed())
     }
 
     /// Awaits the exchange for as long as it makes progress, and gives `None` if it stalls.
-    pub async fn supervise<T>(
-        &self,
-        waiter: &Waiter,
-        exchange: impl Future<Output = T>,
-    ) -> Result<Option<T>> {
+    pub async fn supervise<T>(&self, waiter: &Waiter, exchange: impl Future<Output = T>) -> Result<Option<T>> {
         let mut exchange = pin!(exchange);
         loop {
             if let Ok(reply) = timeout(Duration::from_millis(100), &mut exchange).await {

@@ -21,20 +21,14 @@ pub struct Waiter {
 
 impl Waiter {
     pub fn with_cancel(&self, cancel: CancellationToken) -> Self {
-        Self {
-            cancel,
-            ..self.clone()
-        }
+        Self { cancel, ..self.clone() }
     }
 
     /// Ends `limit` from now, unless an earlier deadline already holds.
     pub fn with_timeout(&self, limit: Duration) -> Self {
         let wanted = Instant::now().checked_add(limit).map(|at| (at, limit));
         let deadline = self.deadline.into_iter().chain(wanted).min();
-        Self {
-            deadline,
-            ..self.clone()
-        }
+        Self { deadline, ..self.clone() }
     }
 
     /// The time until the deadline, if there is one.
@@ -63,11 +57,7 @@ impl Waiter {
 
     /// Starts a wait for a loop that keeps state of its own between looks.
     pub fn start(&self, what: impl Into<String>) -> Wait {
-        Wait {
-            waiter: self.clone(),
-            what: what.into(),
-            started: Instant::now(),
-        }
+        Wait { waiter: self.clone(), what: what.into(), started: Instant::now() }
     }
 
     /// Runs `work`, dropping it on cancellation or at the deadline.

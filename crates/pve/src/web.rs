@@ -28,18 +28,10 @@ pub struct Stamp {
 
 impl WebFile {
     pub fn new(url: &str, tls: &Tls) -> Result<Self> {
-        let url = Url::parse(url.trim())
-            .map_err(|why| Error::invalid(format!("This is not a URL: {why}.")))?;
+        let url = Url::parse(url.trim()).map_err(|why| Error::invalid(format!("This is not a URL: {why}.")))?;
         // A `.tar.gz` that is served as gzip-encoded has to stay compressed.
-        let client = http_client(tls, &[&url])?
-            .no_gzip()
-            .referer(false)
-            .read_timeout(SILENCE_LIMIT)
-            .build();
-        Ok(Self {
-            url,
-            client: client.map_err(|why| Error::new(Kind::Other, root_cause(&why)))?,
-        })
+        let client = http_client(tls, &[&url])?.no_gzip().referer(false).read_timeout(SILENCE_LIMIT).build();
+        Ok(Self { url, client: client.map_err(|why| Error::new(Kind::Other, root_cause(&why)))? })
     }
 
     pub async fn stamp(&self) -> Result<Stamp> {
@@ -48,19 +40,10 @@ impl WebFile {
 
     /// Streams the file into `target`, which must exist.
     pub async fn save(&self, target: &Path) -> Result<Stamp> {
-        let unwritable = |why| {
-            Error::new(
-                Kind::Other,
-                format!("Cannot write {}: {why}.", target.display()),
-            )
-        };
+        let unwritable = |why| Error::new(Kind::Other, format!("Cannot write {}: {why}.", target.display()));
         let mut reply = self.request(Method::GET).await?;
         let stamp = stamp_of(&reply);
-        let file = tokio::fs::OpenOptions::new()
-            .write(true)
-            .truncate(true)
-            .open(target)
-            .await;
+        let file = tokio::fs::OpenOptions::new().write(true).truncate(true).open(target).await;
         let mut file = BufWriter::with_capacity(CHUNK, file.map_err(unwritable)?);
         while let Some(chunk) = reply.chunk().await.map_err(|why| self.broke(why))? {
             file.write_all(&chunk).await.map_err(unwritable)?;
@@ -95,11 +78,8 @@ impl WebFile {
 fn stamp_of(reply: &Response) -> Stamp {
     let header = |name| reply.headers().get(name)?.to_str().ok();
     Stamp {
-        modified: header(header::LAST_MODIFIED)
-            .and_then(|date| DateTimeParser::new().parse_timestamp(date).ok()),
+        modified: header(header::LAST_MODIFIED).and_then(|date| DateTimeParser::new().parse_timestamp(date).ok()),
         size: header(header::CONTENT_LENGTH).and_then(|length| length.parse().ok()),
-        tag: header(header::ETAG)
-            .and_then(|tag| tag.split('"').nth(1))
-            .map(Into::into),
+        tag: header(header::ETAG).and_then(|tag| tag.split('"').nth(1)).map(Into::into),
     }
 }

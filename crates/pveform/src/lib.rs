@@ -14,16 +14,10 @@ pub mod telmate;
 /// What a module that defines types needs: `use crate::prelude::*`.
 pub mod prelude {
     pub use async_trait::async_trait;
-    pub use tf_plugin::{
-        Call, Change, Diagnostic, Found, Instance, Plan, Private, Query, Result, Value,
-    };
+    pub use tf_plugin::{Call, Change, Diagnostic, Found, Instance, Plan, Private, Query, Result, Value};
 
-    pub use crate::generic::{
-        Generic, Hooks, Listing, Lookup, Operation, Request, Updates, id, invalid_import_id,
-    };
-    pub use crate::plugin::{
-        Action, Context, DataSource, Ephemeral, Handler, Lister, Registration, Resource,
-    };
+    pub use crate::generic::{Generic, Hooks, Listing, Lookup, Operation, Request, Updates, id, invalid_import_id};
+    pub use crate::plugin::{Action, Context, DataSource, Ephemeral, Handler, Lister, Registration, Resource};
     pub use crate::table::*;
 }
 

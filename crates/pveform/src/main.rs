@@ -6,11 +6,7 @@ use std::sync::Arc;
 use pveform::plugin::Pveform;
 
 fn main() -> ExitCode {
-    let outcome = if tf_plugin::started_by_cli() {
-        serve()
-    } else {
-        pveform::commands::run()
-    };
+    let outcome = if tf_plugin::started_by_cli() { serve() } else { pveform::commands::run() };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -19,18 +19,12 @@ pub struct Call {
 
 impl Call {
     pub fn new(cancel: CancellationToken) -> Self {
-        Self {
-            cancel,
-            ..Self::default()
-        }
+        Self { cancel, ..Self::default() }
     }
 
     #[must_use]
     pub fn on_progress(self, listener: impl Fn(String) + Send + Sync + 'static) -> Self {
-        Self {
-            progress: Some(Arc::new(listener)),
-            ..self
-        }
+        Self { progress: Some(Arc::new(listener)), ..self }
     }
 
     /// Cancelled once the user has interrupted the run.
@@ -75,9 +69,7 @@ impl Call {
     }
 
     fn diagnostics(&self) -> MutexGuard<'_, Vec<Diagnostic>> {
-        self.diagnostics
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -94,13 +86,7 @@ mod tests {
         };
         assert_eq!(call.run::<()>(work).await, None);
         let diagnostics = call.take_diagnostics();
-        assert_eq!(
-            diagnostics
-                .iter()
-                .map(Diagnostic::is_error)
-                .collect::<Vec<_>>(),
-            [false, true]
-        );
+        assert_eq!(diagnostics.iter().map(Diagnostic::is_error).collect::<Vec<_>>(), [false, true]);
         assert!(!diagnostics[1].to_string().contains("hunter2"));
     }
 }

@@ -21,42 +21,25 @@ pub enum Severity {
 
 impl Diagnostic {
     pub fn error(summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self {
-            severity: Severity::Error,
-            summary: summary.into(),
-            detail: detail.into(),
-            path: Path::default(),
-        }
+        Self { severity: Severity::Error, summary: summary.into(), detail: detail.into(), path: Path::default() }
     }
 
     /// The CLIs fold warnings that share a summary, so name the object in it.
     pub fn warning(summary: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self {
-            severity: Severity::Warning,
-            ..Self::error(summary, detail)
-        }
+        Self { severity: Severity::Warning, ..Self::error(summary, detail) }
     }
 
     /// Points at an attribute, given as a [`Path`] or as `"disk.0.size"`.
     #[must_use]
     pub fn at(self, path: impl Into<Path>) -> Self {
-        Self {
-            path: path.into(),
-            ..self
-        }
+        Self { path: path.into(), ..self }
     }
 
     /// Puts a new summary on top, and moves the old one into the detail.
     #[must_use]
     pub fn context(self, summary: impl Into<String>) -> Self {
-        let detail = format!("{}\n\n{}", self.summary, self.detail)
-            .trim_end()
-            .to_owned();
-        Self {
-            summary: summary.into(),
-            detail,
-            ..self
-        }
+        let detail = format!("{}\n\n{}", self.summary, self.detail).trim_end().to_owned();
+        Self { summary: summary.into(), detail, ..self }
     }
 
     pub fn is_error(&self) -> bool {
@@ -121,10 +104,7 @@ impl Path {
 
 impl From<&str> for Path {
     fn from(dotted: &str) -> Self {
-        let step = |part: &str| {
-            part.parse()
-                .map_or_else(|_| Step::Attribute(part.into()), Step::Index)
-        };
+        let step = |part: &str| part.parse().map_or_else(|_| Step::Attribute(part.into()), Step::Index);
         Self(dotted.split('.').map(step).collect())
     }
 }
@@ -132,14 +112,11 @@ impl From<&str> for Path {
 /// As in HCL: `disk[0].size`.
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .enumerate()
-            .try_for_each(|(position, step)| match step {
-                Step::Attribute(name) if position == 0 => f.write_str(name),
-                Step::Attribute(name) => write!(f, ".{name}"),
-                Step::Key(key) => write!(f, "[{key:?}]"),
-                Step::Index(index) => write!(f, "[{index}]"),
-            })
+        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
+            Step::Attribute(name) if position == 0 => f.write_str(name),
+            Step::Attribute(name) => write!(f, ".{name}"),
+            Step::Key(key) => write!(f, "[{key:?}]"),
+            Step::Index(index) => write!(f, "[{index}]"),
+        })
     }
 }

@@ -52,22 +52,14 @@ fn to_wire(ty: &Type, value: Value) -> Wire {
         (_, Value::Unknown) => Wire::Ext(0, vec![0]),
         (_, Value::Bool(flag)) => flag.into(),
         // As text, 0.1 becomes the very number that the CLI parsed from the configuration.
-        (_, number @ Value::Number(_)) => number
-            .as_i64()
-            .map_or_else(|| number.to_string().into(), Wire::from),
+        (_, number @ Value::Number(_)) => number.as_i64().map_or_else(|| number.to_string().into(), Wire::from),
         (_, Value::String(text)) => text.into(),
-        (Type::List(element) | Type::Set(element), Value::List(items)) => Wire::Array(
-            items
-                .into_iter()
-                .map(|item| to_wire(element, item))
-                .collect(),
-        ),
-        (Type::Map(element), Value::Map(entries)) => Wire::Map(
-            entries
-                .into_iter()
-                .map(|(key, item)| (key.into(), to_wire(element, item)))
-                .collect(),
-        ),
+        (Type::List(element) | Type::Set(element), Value::List(items)) => {
+            Wire::Array(items.into_iter().map(|item| to_wire(element, item)).collect())
+        }
+        (Type::Map(element), Value::Map(entries)) => {
+            Wire::Map(entries.into_iter().map(|(key, item)| (key.into(), to_wire(element, item))).collect())
+        }
         _ => Wire::Nil,
     }
 }
@@ -85,29 +77,13 @@ mod tests {
         let of = |attributes: Vec<(&str, Type, Syntax)>| Schema {
             attributes: attributes
                 .into_iter()
-                .map(|(name, ty, syntax)| {
-                    (
-                        name.into(),
-                        Attribute {
-                            ty,
-                            syntax,
-                            ..Attribute::default()
-                        },
-                    )
-                })
+                .map(|(name, ty, syntax)| (name.into(), Attribute { ty, syntax, ..Attribute::default() }))
                 .collect(),
             ..Schema::default()
         };
-        let disk = of(vec![
-            ("a", Type::Number, Syntax::Plain),
-            ("b", Type::Bool, Syntax::Plain),
-        ]);
+        let disk = of(vec![("a", Type::Number, Syntax::Plain), ("b", Type::Bool, Syntax::Plain)]);
         of(vec![
-            (
-                "a",
-                Type::List(Type::Object(Arc::new(disk)).into()),
-                Syntax::Block,
-            ),
+            ("a", Type::List(Type::Object(Arc::new(disk)).into()), Syntax::Block),
             ("b", Type::Map(Type::String.into()), Syntax::Plain),
             ("c", Type::Number, Syntax::Plain),
         ])
@@ -121,14 +97,8 @@ mod tests {
             3 => rng.i32(..).into(),
             4 => (rng.f64() * 1e3).into(),
             5 => rng.char(..).to_string().into(),
-            6..9 => (0..rng.u8(..3))
-                .map(|_| any_value(rng, depth - 1))
-                .collect(),
-            _ => Value::Map(
-                ["a", "b", "c", "d"]
-                    .map(|key| (key.into(), any_value(rng, depth - 1)))
-                    .into(),
-            ),
+            6..9 => (0..rng.u8(..3)).map(|_| any_value(rng, depth - 1)).collect(),
+            _ => Value::Map(["a", "b", "c", "d"].map(|key| (key.into(), any_value(rng, depth - 1))).into()),
         }
     }
 
@@ -137,10 +107,7 @@ mod tests {
         let (schema, mut rng) = (schema(), Rng::with_seed(1));
         for _ in 0..2000 {
             let value = any_value(&mut rng, 3);
-            assert_eq!(
-                decode(&schema, &encode(&schema, value.clone())),
-                Ok(schema.conform(value))
-            );
+            assert_eq!(decode(&schema, &encode(&schema, value.clone())), Ok(schema.conform(value)));
         }
     }
 

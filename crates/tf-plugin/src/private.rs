@@ -14,23 +14,15 @@ pub struct Private(Map<String, Json>);
 impl Private {
     /// The entry, or null.
     pub fn get(&self, key: &str) -> Value {
-        let bytes = self
-            .0
-            .get(key)
-            .and_then(|entry| STANDARD.decode(entry.as_str()?).ok());
-        bytes
-            .and_then(|bytes| serde_json::from_slice::<Json>(&bytes).ok())
-            .into()
+        let bytes = self.0.get(key).and_then(|entry| STANDARD.decode(entry.as_str()?).ok());
+        bytes.and_then(|bytes| serde_json::from_slice::<Json>(&bytes).ok()).into()
     }
 
     /// Sets the entry, or removes it if `value` is null.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         match value.into() {
             Value::Null => self.0.remove(key),
-            value => self.0.insert(
-                key.into(),
-                STANDARD.encode(value.to_json().to_string()).into(),
-            ),
+            value => self.0.insert(key.into(), STANDARD.encode(value.to_json().to_string()).into()),
         };
     }
 
@@ -39,10 +31,6 @@ impl Private {
     }
 
     pub(crate) fn into_bytes(self) -> Vec<u8> {
-        if self.0.is_empty() {
-            Vec::new()
-        } else {
-            Json::Object(self.0).to_string().into_bytes()
-        }
+        if self.0.is_empty() { Vec::new() } else { Json::Object(self.0).to_string().into_bytes() }
     }
 }

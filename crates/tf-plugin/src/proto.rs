@@ -438,52 +438,30 @@ impl From<crate::Diagnostic> for Diagnostic {
 impl From<&crate::Path> for Path {
     fn from(path: &crate::Path) -> Self {
         let steps = path.steps().iter().map(|step| match step {
-            crate::Step::Attribute(name) => Step {
-                attribute: Some(name.clone()),
-                ..Step::default()
-            },
-            crate::Step::Key(key) => Step {
-                key: Some(key.clone()),
-                ..Step::default()
-            },
-            crate::Step::Index(index) => Step {
-                index: Some(*index as i64),
-                ..Step::default()
-            },
+            crate::Step::Attribute(name) => Step { attribute: Some(name.clone()), ..Step::default() },
+            crate::Step::Key(key) => Step { key: Some(key.clone()), ..Step::default() },
+            crate::Step::Index(index) => Step { index: Some(*index as i64), ..Step::default() },
         });
-        Self {
-            steps: steps.collect(),
-        }
+        Self { steps: steps.collect() }
     }
 }
 
 impl From<&crate::Schema> for Schema {
     fn from(schema: &crate::Schema) -> Self {
-        Self {
-            block: Some(block(
-                schema,
-                &schema.description,
-                schema.deprecation.as_deref(),
-            )),
-        }
+        Self { block: Some(block(schema, &schema.description, schema.deprecation.as_deref())) }
     }
 }
 
 impl From<&crate::Schema> for IdentitySchema {
     fn from(schema: &crate::Schema) -> Self {
-        let attributes = schema
-            .attributes
-            .iter()
-            .map(|(name, attribute)| IdentityAttribute {
-                name: name.clone(),
-                ty: attribute.ty.to_json().to_string().into_bytes(),
-                required_for_import: attribute.required,
-                optional_for_import: !attribute.required,
-                description: attribute.description.into(),
-            });
-        Self {
-            attributes: attributes.collect(),
-        }
+        let attributes = schema.attributes.iter().map(|(name, attribute)| IdentityAttribute {
+            name: name.clone(),
+            ty: attribute.ty.to_json().to_string().into_bytes(),
+            required_for_import: attribute.required,
+            optional_for_import: !attribute.required,
+            description: attribute.description.into(),
+        });
+        Self { attributes: attributes.collect() }
     }
 }
 
@@ -503,11 +481,7 @@ fn block(schema: &crate::Schema, description: &str, deprecation: Option<&str>) -
                 name: name.clone(),
                 block: encoded
                     .entry((Arc::as_ptr(inner), entry.description, entry.deprecation))
-                    .or_insert_with(|| {
-                        block(inner, entry.description, entry.deprecation)
-                            .encode_to_vec()
-                            .into()
-                    })
+                    .or_insert_with(|| block(inner, entry.description, entry.deprecation).encode_to_vec().into())
                     .clone(),
                 nesting: nesting(&entry.ty),
                 min_items: entry.min_items as i64,
@@ -520,25 +494,13 @@ fn block(schema: &crate::Schema, description: &str, deprecation: Option<&str>) -
 }
 
 fn attribute(name: &str, entry: &crate::Attribute) -> Attribute {
-    let nested_type = entry
-        .ty
-        .object()
-        .filter(|_| entry.syntax == Syntax::Nested)
-        .map(|inner| Object {
-            attributes: inner
-                .attributes
-                .iter()
-                .map(|(name, entry)| attribute(name, entry))
-                .collect(),
-            nesting: nesting(&entry.ty),
-        });
+    let nested_type = entry.ty.object().filter(|_| entry.syntax == Syntax::Nested).map(|inner| Object {
+        attributes: inner.attributes.iter().map(|(name, entry)| attribute(name, entry)).collect(),
+        nesting: nesting(&entry.ty),
+    });
     Attribute {
         name: name.into(),
-        ty: if nested_type.is_some() {
-            Vec::new()
-        } else {
-            entry.ty.to_json().to_string().into_bytes()
-        },
+        ty: if nested_type.is_some() { Vec::new() } else { entry.ty.to_json().to_string().into_bytes() },
         nested_type,
         description: entry.description.into(),
         description_kind: MARKDOWN,

@@ -97,13 +97,7 @@ pub trait Provider: Send + Sync {
         state.clone()
     }
     /// Turns the state of a `source` resource, which conforms to no schema yet, into that of a `name`.
-    fn move_state(
-        &self,
-        call: &Call,
-        name: &str,
-        source: &str,
-        instance: &mut Instance,
-    ) -> Result<()>;
+    fn move_state(&self, call: &Call, name: &str, source: &str, instance: &mut Instance) -> Result<()>;
 
     /// Sets the state to null if the object is gone.
     async fn read(&self, call: &Call, name: &str, instance: &mut Instance) -> Result<()>;

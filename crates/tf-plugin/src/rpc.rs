@@ -12,8 +12,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use tonic::Status;
 
 use crate::{
-    Call, Change, Diagnostic, ImportKey, Instance, Kind, Plan, Private, Provider, Query, Result,
-    Schema, Value, msgpack, proto,
+    Call, Change, Diagnostic, ImportKey, Instance, Kind, Plan, Private, Provider, Query, Result, Schema, Value,
+    msgpack, proto,
 };
 
 pub(crate) type Replies = UnboundedSender<Result<Vec<u8>, Status>>;
@@ -60,23 +60,12 @@ impl Rpc {
             "PlanAction" | "GetFunctions" => send(&self.replies, &()),
             "InvokeAction" => {
                 self.call.run(self.invoke()).await;
-                let completed = Some(proto::DiagnosticsReply {
-                    diagnostics: self.diagnostics(),
-                });
-                send(
-                    &self.replies,
-                    &proto::ActionEvent {
-                        progress: None,
-                        completed,
-                    },
-                );
+                let completed = Some(proto::DiagnosticsReply { diagnostics: self.diagnostics() });
+                send(&self.replies, &proto::ActionEvent { progress: None, completed });
             }
             "ListResource" => {
                 self.call.run(self.list()).await;
-                let event = proto::ListEvent {
-                    diagnostics: self.diagnostics(),
-                    ..Default::default()
-                };
+                let event = proto::ListEvent { diagnostics: self.diagnostics(), ..Default::default() };
                 if !event.diagnostics.is_empty() {
                     send(&self.replies, &event);
                 }
@@ -97,16 +86,7 @@ impl Rpc {
             data_sources: self.all(Kind::DataSource),
             ephemerals: self.all(Kind::Ephemeral),
             lists: self.all(Kind::List),
-            actions: actions
-                .map(|(name, schema)| {
-                    (
-                        name,
-                        proto::ActionSchema {
-                            schema: Some(schema),
-                        },
-                    )
-                })
-                .collect(),
+            actions: actions.map(|(name, schema)| (name, proto::ActionSchema { schema: Some(schema) })).collect(),
             capabilities: Some(proto::Capabilities {
                 plan_destroy: true,
                 get_provider_schema_optional: true,
@@ -118,17 +98,13 @@ impl Rpc {
     }
 
     async fn identity_schemas(&self) -> Result<proto::IdentitySchemasReply> {
-        Ok(proto::IdentitySchemasReply {
-            schemas: self.all(Kind::Identity),
-            diagnostics: Vec::new(),
-        })
+        Ok(proto::IdentitySchemasReply { schemas: self.all(Kind::Identity), diagnostics: Vec::new() })
     }
 
     async fn validate_provider(&self) -> Result<proto::ValueReply> {
         let request: proto::ProviderConfigRequest = self.request()?;
         let config = self.decode(Kind::Provider, "", request.config)?;
-        self.provider
-            .validate(&self.call, Kind::Provider, "", &config)?;
+        self.provider.validate(&self.call, Kind::Provider, "", &config)?;
         Ok(Default::default())
     }
 
@@ -140,67 +116,35 @@ impl Rpc {
 
     async fn configure(&self) -> Result<proto::DiagnosticsReply> {
         let request: proto::ConfigRequest = self.request()?;
-        self.provider
-            .configure(&self.call, self.decode(Kind::Provider, "", request.config)?)?;
+        self.provider.configure(&self.call, self.decode(Kind::Provider, "", request.config)?)?;
         Ok(Default::default())
     }
 
     /// Every schema is at version 0, so only the shape of a state tells how old it is.
     async fn upgrade_state(&self) -> Result<proto::ValueReply> {
         let request: proto::UpgradeRequest = self.request()?;
-        let state = self
-            .provider
-            .upgrade(&request.name, raw_state(request.raw)?);
+        let state = self.provider.upgrade(&request.name, raw_state(request.raw)?);
         let value = self.encode(Kind::Resource, &request.name, state);
-        Ok(proto::ValueReply {
-            value,
-            diagnostics: Vec::new(),
-        })
+        Ok(proto::ValueReply { value, diagnostics: Vec::new() })
     }
 
     async fn upgrade_identity(&self) -> Result<proto::UpgradeIdentityReply> {
         let request: proto::UpgradeRequest = self.request()?;
         let data = self.encode(Kind::Identity, &request.name, raw_state(request.raw)?);
-        Ok(proto::UpgradeIdentityReply {
-            identity: Some(proto::Identity { data }),
-            diagnostics: Vec::new(),
-        })
+        Ok(proto::UpgradeIdentityReply { identity: Some(proto::Identity { data }), diagnostics: Vec::new() })
     }
 
     async fn read(&self) -> Result<proto::ReadReply> {
-        let proto::ReadRequest {
-            name,
-            state,
-            private,
-        } = self.request()?;
+        let proto::ReadRequest { name, state, private } = self.request()?;
         let state = self.decode(Kind::Resource, &name, state)?;
-        let mut instance = Instance {
-            state,
-            private: Private::from_bytes(&private),
-        };
+        let mut instance = Instance { state, private: Private::from_bytes(&private) };
         self.provider.read(&self.call, &name, &mut instance).await?;
-        let proto::Imported {
-            state,
-            private,
-            identity,
-            ..
-        } = self.stored(name, instance);
-        Ok(proto::ReadReply {
-            state,
-            private,
-            identity,
-            diagnostics: Vec::new(),
-        })
+        let proto::Imported { state, private, identity, .. } = self.stored(name, instance);
+        Ok(proto::ReadReply { state, private, identity, diagnostics: Vec::new() })
     }
 
     async fn plan(&self) -> Result<proto::PlanReply> {
-        let proto::ChangeRequest {
-            name,
-            prior,
-            config,
-            private,
-            ..
-        } = self.request()?;
+        let proto::ChangeRequest { name, prior, config, private, .. } = self.request()?;
         let mut plan = Plan {
             config: self.decode(Kind::Resource, &name, config)?,
             prior: self.decode(Kind::Resource, &name, prior)?,
@@ -219,13 +163,7 @@ impl Rpc {
     }
 
     async fn apply(&self) -> Result<proto::ApplyReply> {
-        let proto::ChangeRequest {
-            name,
-            prior,
-            planned,
-            config,
-            private,
-        } = self.request()?;
+        let proto::ChangeRequest { name, prior, planned, config, private } = self.request()?;
         let prior = self.decode(Kind::Resource, &name, prior)?;
         let mut change = Change {
             config: self.decode(Kind::Resource, &name, config)?,
@@ -235,103 +173,52 @@ impl Rpc {
             private: Private::from_bytes(&private),
         };
         // What was made before an error or a panic must still reach the state.
-        self.call
-            .run(self.provider.apply(&self.call, &name, &mut change))
-            .await;
-        let instance = Instance {
-            state: change.state.without_unknowns(),
-            private: change.private,
-        };
-        let proto::Imported {
-            state,
-            private,
-            identity,
-            ..
-        } = self.stored(name, instance);
-        Ok(proto::ApplyReply {
-            state,
-            private,
-            identity,
-            diagnostics: Vec::new(),
-        })
+        self.call.run(self.provider.apply(&self.call, &name, &mut change)).await;
+        let instance = Instance { state: change.state.without_unknowns(), private: change.private };
+        let proto::Imported { state, private, identity, .. } = self.stored(name, instance);
+        Ok(proto::ApplyReply { state, private, identity, diagnostics: Vec::new() })
     }
 
     async fn import(&self) -> Result<proto::ImportReply> {
         let proto::ImportRequest { name, id, identity } = self.request()?;
         let key = match identity.filter(|_| id.is_empty()) {
-            Some(identity) => {
-                ImportKey::Identity(self.decode(Kind::Identity, &name, identity.data)?)
-            }
+            Some(identity) => ImportKey::Identity(self.decode(Kind::Identity, &name, identity.data)?),
             None => ImportKey::Id(id),
         };
         let instance = self.provider.import(&self.call, &name, key).await?;
-        Ok(proto::ImportReply {
-            imported: vec![self.stored(name, instance)],
-            diagnostics: Vec::new(),
-        })
+        Ok(proto::ImportReply { imported: vec![self.stored(name, instance)], diagnostics: Vec::new() })
     }
 
     async fn move_state(&self) -> Result<proto::MoveReply> {
-        let proto::MoveRequest {
-            source,
-            raw,
-            name,
-            private,
-        } = self.request()?;
-        let mut instance = Instance {
-            state: raw_state(raw)?,
-            private: Private::from_bytes(&private),
-        };
-        self.provider
-            .move_state(&self.call, &name, &source, &mut instance)?;
-        let proto::Imported {
-            state,
-            private,
-            identity,
-            ..
-        } = self.stored(name, instance);
-        Ok(proto::MoveReply {
-            state,
-            private,
-            identity,
-            diagnostics: Vec::new(),
-        })
+        let proto::MoveRequest { source, raw, name, private } = self.request()?;
+        let mut instance = Instance { state: raw_state(raw)?, private: Private::from_bytes(&private) };
+        self.provider.move_state(&self.call, &name, &source, &mut instance)?;
+        let proto::Imported { state, private, identity, .. } = self.stored(name, instance);
+        Ok(proto::MoveReply { state, private, identity, diagnostics: Vec::new() })
     }
 
     async fn generate_config(&self) -> Result<proto::ValueReply> {
         let (name, state) = self.config(Kind::Resource)?;
         let config = self.provider.configuration(&name, &state);
-        Ok(proto::ValueReply {
-            value: self.encode(Kind::Resource, &name, config),
-            diagnostics: Vec::new(),
-        })
+        Ok(proto::ValueReply { value: self.encode(Kind::Resource, &name, config), diagnostics: Vec::new() })
     }
 
     async fn read_data(&self) -> Result<proto::ValueReply> {
         let (name, config) = self.config(Kind::DataSource)?;
         let state = self.provider.read_data(&self.call, &name, config).await?;
-        Ok(proto::ValueReply {
-            value: self.encode(Kind::DataSource, &name, state),
-            diagnostics: Vec::new(),
-        })
+        Ok(proto::ValueReply { value: self.encode(Kind::DataSource, &name, state), diagnostics: Vec::new() })
     }
 
     async fn open(&self) -> Result<proto::OpenReply> {
         let (name, config) = self.config(Kind::Ephemeral)?;
         let Instance { state, private } = self.provider.open(&self.call, &name, config).await?;
         let result = self.encode(Kind::Ephemeral, &name, state);
-        Ok(proto::OpenReply {
-            result,
-            private: private.into_bytes(),
-            diagnostics: Vec::new(),
-        })
+        Ok(proto::OpenReply { result, private: private.into_bytes(), diagnostics: Vec::new() })
     }
 
     async fn close(&self) -> Result<proto::DiagnosticsReply> {
         let proto::CloseRequest { name, private } = self.request()?;
-        self.provider
-            .close(&self.call, &name, Private::from_bytes(&private))
-            .await?;
+        self.provider.close(&self.call, &name, Private::from_bytes(&private)).await?;
         Ok(Default::default())
     }
 
@@ -339,46 +226,20 @@ impl Rpc {
         let (name, config) = self.config(Kind::Action)?;
         let replies = self.replies.clone();
         let call = self.call.clone().on_progress(move |message| {
-            send(
-                &replies,
-                &proto::ActionEvent {
-                    progress: Some(proto::Progress { message }),
-                    completed: None,
-                },
-            );
+            send(&replies, &proto::ActionEvent { progress: Some(proto::Progress { message }), completed: None });
         });
         self.provider.invoke(&call, &name, config).await
     }
 
     async fn list(&self) -> Result<()> {
-        let proto::ListRequest {
-            name,
-            config,
-            include_resource_object: full,
-            limit,
-        } = self.request()?;
-        let limit = usize::try_from(limit)
-            .ok()
-            .filter(|limit| *limit > 0)
-            .unwrap_or(usize::MAX);
-        let query = Query {
-            config: self.decode(Kind::List, &name, config)?,
-            full,
-            limit,
-        };
-        for found in self
-            .provider
-            .list(&self.call, &name, query)
-            .await?
-            .into_iter()
-            .take(limit)
-        {
+        let proto::ListRequest { name, config, include_resource_object: full, limit } = self.request()?;
+        let limit = usize::try_from(limit).ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+        let query = Query { config: self.decode(Kind::List, &name, config)?, full, limit };
+        for found in self.provider.list(&self.call, &name, query).await?.into_iter().take(limit) {
             let event = proto::ListEvent {
                 identity: self.identity(&name, &found.state),
                 display_name: found.display_name,
-                state: self
-                    .encode(Kind::Resource, &name, found.state)
-                    .filter(|_| full),
+                state: self.encode(Kind::Resource, &name, found.state).filter(|_| full),
                 diagnostics: self.diagnostics(),
             };
             send(&self.replies, &event);
@@ -397,33 +258,18 @@ impl Rpc {
     }
 
     fn diagnostics(&self) -> Vec<proto::Diagnostic> {
-        self.call
-            .take_diagnostics()
-            .into_iter()
-            .map(Into::into)
-            .collect()
+        self.call.take_diagnostics().into_iter().map(Into::into).collect()
     }
 
     fn schema(&self, kind: Kind, name: &str) -> Result<Arc<Schema>> {
         self.provider.schema(kind, name).ok_or_else(|| {
-            Diagnostic::error(
-                format!("Unknown type {name}"),
-                "This version of the provider does not have it.",
-            )
+            Diagnostic::error(format!("Unknown type {name}"), "This version of the provider does not have it.")
         })
     }
 
     fn all<S: for<'a> From<&'a Schema>>(&self, kind: Kind) -> BTreeMap<String, S> {
-        let entry = |name: String| {
-            self.provider
-                .schema(kind, &name)
-                .map(|schema| (name, schema.as_ref().into()))
-        };
-        self.provider
-            .names(kind)
-            .into_iter()
-            .filter_map(entry)
-            .collect()
+        let entry = |name: String| self.provider.schema(kind, &name).map(|schema| (name, schema.as_ref().into()));
+        self.provider.names(kind).into_iter().filter_map(entry).collect()
     }
 
     fn decode(&self, kind: Kind, name: &str, value: Option<proto::DynamicValue>) -> Result<Value> {
@@ -436,24 +282,14 @@ impl Rpc {
     }
 
     fn encode(&self, kind: Kind, name: &str, value: Value) -> Option<proto::DynamicValue> {
-        let schema = self
-            .schema(kind, name)
-            .map_err(|error| self.call.report(error))
-            .ok()?;
-        Some(proto::DynamicValue {
-            msgpack: msgpack::encode(&schema, value),
-            json: Vec::new(),
-        })
+        let schema = self.schema(kind, name).map_err(|error| self.call.report(error)).ok()?;
+        Some(proto::DynamicValue { msgpack: msgpack::encode(&schema, value), json: Vec::new() })
     }
 
     fn identity(&self, name: &str, state: &Value) -> Option<proto::Identity> {
-        let identity = state
-            .is_set()
-            .then(|| self.provider.identity(name, state))?;
+        let identity = state.is_set().then(|| self.provider.identity(name, state))?;
         let known = !identity.is_zero() && !identity.has_unknown();
-        known.then(|| proto::Identity {
-            data: self.encode(Kind::Identity, name, identity),
-        })
+        known.then(|| proto::Identity { data: self.encode(Kind::Identity, name, identity) })
     }
 
     fn stored(&self, name: String, instance: Instance) -> proto::Imported {
@@ -472,8 +308,7 @@ fn send(replies: &Replies, message: &impl Message) {
 }
 
 fn raw_state(raw: Option<proto::RawState>) -> Result<Value> {
-    from_json(&raw.unwrap_or_default().json)
-        .map_err(|error| error.context("The saved state is not JSON"))
+    from_json(&raw.unwrap_or_default().json).map_err(|error| error.context("The saved state is not JSON"))
 }
 
 fn from_json(bytes: &[u8]) -> Result<Value> {

@@ -59,13 +59,11 @@ impl Schema {
     /// Gives `value` this schema's types. Drops nulls, empty lists of blocks, and whatever does not fit.
     pub fn conform(&self, value: Value) -> Value {
         match value {
-            Value::Map(entries) => {
-                Value::object(entries.into_iter().filter_map(|(name, value)| {
-                    let attribute = self.attributes.get(&name)?;
-                    let value = attribute.ty.conform(value);
-                    (!(attribute.is_block_list() && value.is_zero())).then_some((name, value))
-                }))
-            }
+            Value::Map(entries) => Value::object(entries.into_iter().filter_map(|(name, value)| {
+                let attribute = self.attributes.get(&name)?;
+                let value = attribute.ty.conform(value);
+                (!(attribute.is_block_list() && value.is_zero())).then_some((name, value))
+            })),
             Value::Unknown => Value::Unknown,
             _ => Value::Null,
         }
@@ -99,10 +97,7 @@ impl Type {
             Self::Set(element) => json!(["set", element.to_json()]),
             Self::Map(element) => json!(["map", element.to_json()]),
             Self::Object(schema) => {
-                let types = schema
-                    .attributes
-                    .iter()
-                    .map(|(name, attribute)| (name, attribute.ty.to_json()));
+                let types = schema.attributes.iter().map(|(name, attribute)| (name, attribute.ty.to_json()));
                 json!(["object", types.collect::<Json>()])
             }
         }
@@ -119,16 +114,12 @@ impl Type {
             // The CLI sends as text any number that a float cannot hold exactly.
             (Self::Number, Value::String(text)) => text.parse::<f64>().ok().into(),
             (Self::String, value @ (Value::Number(_) | Value::Bool(_))) => value.to_string().into(),
-            (Self::List(element) | Self::Set(element), Value::List(items)) => items
-                .into_iter()
-                .map(|item| element.conform(item))
-                .collect(),
-            (Self::Map(element), Value::Map(entries)) => Value::Map(
-                entries
-                    .into_iter()
-                    .map(|(key, item)| (key, element.conform(item)))
-                    .collect(),
-            ),
+            (Self::List(element) | Self::Set(element), Value::List(items)) => {
+                items.into_iter().map(|item| element.conform(item)).collect()
+            }
+            (Self::Map(element), Value::Map(entries)) => {
+                Value::Map(entries.into_iter().map(|(key, item)| (key, element.conform(item))).collect())
+            }
             _ => Value::Null,
         }
     }

@@ -31,13 +31,7 @@ pub fn started_by_cli() -> bool {
 pub async fn serve(provider: Arc<dyn Provider>) -> io::Result<()> {
     // A panic's message may quote a secret, so log only its place.
     std::panic::set_hook(Box::new(|panic| {
-        log::error(format_args!(
-            "panic at {}",
-            panic
-                .location()
-                .map(ToString::to_string)
-                .unwrap_or_default()
-        ));
+        log::error(format_args!("panic at {}", panic.location().map(ToString::to_string).unwrap_or_default()));
     }));
     // Ctrl-C reaches us too. The CLI follows it with StopProvider, and waits to save what is half made.
     #[cfg(unix)]
@@ -58,11 +52,7 @@ pub async fn serve(provider: Arc<dyn Provider>) -> io::Result<()> {
     let (listener, address) = listen().await?;
     writeln!(io::stdout(), "1|6|{address}|grpc|{certificate}")?;
 
-    let server = Server {
-        provider,
-        stop: CancellationToken::new(),
-        shutdown: CancellationToken::new(),
-    };
+    let server = Server { provider, stop: CancellationToken::new(), shutdown: CancellationToken::new() };
     while let Some(accepted) = server.shutdown.run_until_cancelled(listener.accept()).await {
         let connection = server.clone().connection(accepted?.0, acceptor.clone());
         tokio::spawn(async {
@@ -79,17 +69,10 @@ pub async fn serve(provider: Arc<dyn Provider>) -> io::Result<()> {
 fn listen() -> io::Result<(tokio::net::UnixListener, String, tempfile::TempDir)> {
     use std::os::unix::fs::PermissionsExt;
 
-    let parent =
-        std::env::var_os("PLUGIN_UNIX_SOCKET_DIR").map_or_else(std::env::temp_dir, Into::into);
-    let folder = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o700))
-        .tempdir_in(parent)?;
+    let parent = std::env::var_os("PLUGIN_UNIX_SOCKET_DIR").map_or_else(std::env::temp_dir, Into::into);
+    let folder = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in(parent)?;
     let path = folder.path().join("plugin");
-    Ok((
-        tokio::net::UnixListener::bind(&path)?,
-        format!("unix|{}", path.display()),
-        folder,
-    ))
+    Ok((tokio::net::UnixListener::bind(&path)?, format!("unix|{}", path.display()), folder))
 }
 
 #[cfg(windows)]
@@ -116,31 +99,24 @@ impl Server {
             Some(acceptor) => Either::Left(acceptor.accept(socket).await?),
             None => Either::Right(socket),
         };
-        let service =
-            hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
-                let route = Route {
-                    server: self.clone(),
-                    path: request.uri().path().to_owned(),
-                };
-                async move {
-                    if route.path == "/plugin.GRPCController/Shutdown" {
-                        route.server.shutdown.cancel();
-                    }
-                    if !route.path.starts_with("/tfplugin6.Provider/") {
-                        return Ok(Status::unimplemented("").into_http());
-                    }
-                    // On the wire, a single reply is a stream of one.
-                    let mut grpc =
-                        Grpc::new(Undecoded).max_decoding_message_size(MAX_REQUEST_BYTES);
-                    Ok::<_, Infallible>(grpc.server_streaming(route, request).await)
+        let service = hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
+            let route = Route { server: self.clone(), path: request.uri().path().to_owned() };
+            async move {
+                if route.path == "/plugin.GRPCController/Shutdown" {
+                    route.server.shutdown.cancel();
                 }
-            });
+                if !route.path.starts_with("/tfplugin6.Provider/") {
+                    return Ok(Status::unimplemented("").into_http());
+                }
+                // On the wire, a single reply is a stream of one.
+                let mut grpc = Grpc::new(Undecoded).max_decoding_message_size(MAX_REQUEST_BYTES);
+                Ok::<_, Infallible>(grpc.server_streaming(route, request).await)
+            }
+        });
         // Without a limit on streams, `-parallelism` alone decides how much runs at once.
         let mut http = http2::Builder::new(TokioExecutor::new());
         http.max_concurrent_streams(None);
-        http.serve_connection(TokioIo::new(socket), service)
-            .await
-            .map_err(io::Error::other)
+        http.serve_connection(TokioIo::new(socket), service).await.map_err(io::Error::other)
     }
 }
 
@@ -165,9 +141,7 @@ impl ServerStreamingService<Bytes> for Route {
         let method = self.path.rsplit('/').next().unwrap_or_default().to_owned();
         // A task of its own, so that a dropped request cannot abandon a write half way.
         tokio::spawn(async move { rpc.answer(&method).await });
-        ready(Ok(tonic::Response::new(
-            stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed(),
-        )))
+        ready(Ok(tonic::Response::new(stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed())))
     }
 }
 

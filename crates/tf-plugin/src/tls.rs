@@ -9,16 +9,11 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig,
-    SignatureScheme,
-};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 use tokio_rustls::TlsAcceptor;
 
 /// An acceptor for the holder of `client_pem` alone, and our own certificate as the handshake line wants it.
-pub(crate) fn acceptor(
-    client_pem: &str,
-) -> Result<(TlsAcceptor, String), Box<dyn std::error::Error + Send + Sync>> {
+pub(crate) fn acceptor(client_pem: &str) -> Result<(TlsAcceptor, String), Box<dyn std::error::Error + Send + Sync>> {
     // The CLI's key is on P-521, which ring lacks.
     let crypto = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let client = Pinned {
@@ -32,10 +27,7 @@ pub(crate) fn acceptor(
         .with_client_cert_verifier(Arc::new(client))
         .with_single_cert(vec![ours.cert.der().clone()], key.into())?;
     config.alpn_protocols = vec![b"h2".to_vec()];
-    Ok((
-        Arc::new(config).into(),
-        STANDARD_NO_PAD.encode(ours.cert.der()),
-    ))
+    Ok((Arc::new(config).into(), STANDARD_NO_PAD.encode(ours.cert.der())))
 }
 
 /// The CLI presents a CA's certificate as its own, which the stock verifier refuses.

@@ -136,10 +136,7 @@ impl Value {
             Self::Map(entries) => Some(entries),
             _ => None,
         };
-        entries
-            .into_iter()
-            .flatten()
-            .map(|(key, value)| (key.as_str(), value))
+        entries.into_iter().flatten().map(|(key, value)| (key.as_str(), value))
     }
 
     /// The value at `path`.
@@ -206,11 +203,7 @@ impl Value {
             Self::List(items) => items.into_iter().map(Self::without_unknowns).collect(),
             Self::Map(entries) => {
                 let known = entries.into_iter().filter(|(_, value)| !value.is_unknown());
-                Self::Map(
-                    known
-                        .map(|(key, value)| (key, value.without_unknowns()))
-                        .collect(),
-                )
+                Self::Map(known.map(|(key, value)| (key, value.without_unknowns())).collect())
             }
             known => known,
         }
@@ -221,15 +214,10 @@ impl Value {
         match self {
             Self::Null | Self::Unknown => Json::Null,
             Self::Bool(flag) => Json::from(*flag),
-            Self::Number(number) => self
-                .as_i64()
-                .map_or_else(|| Json::from(*number), Json::from),
+            Self::Number(number) => self.as_i64().map_or_else(|| Json::from(*number), Json::from),
             Self::String(text) => Json::from(text.as_str()),
             Self::List(items) => items.iter().map(Self::to_json).collect(),
-            Self::Map(_) => self
-                .entries()
-                .map(|(key, value)| (key, value.to_json()))
-                .collect(),
+            Self::Map(_) => self.entries().map(|(key, value)| (key, value.to_json())).collect(),
         }
     }
 }
@@ -272,9 +260,7 @@ impl From<&Json> for Value {
             Json::Number(number) => number.as_f64().into(),
             Json::String(text) => text.into(),
             Json::Array(items) => items.iter().collect(),
-            Json::Object(entries) => {
-                Self::object(entries.iter().map(|(key, value)| (key, value.into())))
-            }
+            Json::Object(entries) => Self::object(entries.iter().map(|(key, value)| (key, value.into()))),
         }
     }
 }

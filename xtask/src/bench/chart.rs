@@ -37,15 +37,11 @@ pub fn draw(rows: &[Row]) -> Result<String> {
             if index == 0 {
                 y += LINE + 10;
                 let peer = dialect.name();
-                writeln!(
-                    body,
-                    r#"<text x="16" y="{y}" font-weight="bold">Against {peer}/proxmox</text>"#
-                )?;
+                writeln!(body, r#"<text x="16" y="{y}" font-weight="bold">Against {peer}/proxmox</text>"#)?;
             }
             (y, drawn) = (y + LINE, true);
             writeln!(body, r#"<text x="16" y="{y}">{}</text>"#, row.title)?;
-            let [floor, ours, peer] =
-                [&row.floor, &row.ours, &row.peer].map(|it| it.seconds().unwrap_or_default());
+            let [floor, ours, peer] = [&row.floor, &row.ours, &row.peer].map(|it| it.seconds().unwrap_or_default());
             for (seconds, colour) in [(peer, PEER), (ours, OURS), (floor.min(ours), FLOOR)] {
                 body += &bar(BAR_LEFT, y, BAR_WIDTH * seconds / peer.max(ours), colour);
             }

@@ -28,17 +28,8 @@ const ON_TELMATE: &str = r#"terraform {
 /// A VM in the syntax of Telmate 2.9, which `migrate` rewrites.
 const OLD_VM: &str = include_str!("hcl/telmate-2.9.tf");
 
-pub async fn time(
-    command: Command,
-    scenario: &Scenario,
-    pveform: &Path,
-    cap: Duration,
-) -> Result<Sample> {
-    let cluster = Cluster::start(Options {
-        nodes: scenario.nodes,
-        ..Options::default()
-    })
-    .await?;
+pub async fn time(command: Command, scenario: &Scenario, pveform: &Path, cap: Duration) -> Result<Sample> {
+    let cluster = Cluster::start(Options { nodes: scenario.nodes, ..Options::default() }).await?;
     let (sim, project) = (&cluster.sim, Project::new(pveform)?);
     let name = match command {
         Command::Migrate => {
@@ -55,8 +46,7 @@ pub async fn time(
                     "vmid": 1000 + index, "name": format!("guest-{index}"), "memory": 1024,
                     "scsi0": "local-lvm:4", "net0": "virtio,bridge=vmbr0",
                 });
-                sim.call("POST", &format!("/nodes/{node}/qemu"), settings)
-                    .await?;
+                sim.call("POST", &format!("/nodes/{node}/qemu"), settings).await?;
             }
             "import"
         }

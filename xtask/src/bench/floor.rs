@@ -8,8 +8,7 @@ use async_trait::async_trait;
 use pve_sim::{Durations, typical};
 use pveform::plugin::Pveform;
 use tf_plugin::{
-    Call, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Provider, Query,
-    Result, Schema, Value,
+    Call, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Provider, Query, Result, Schema, Value,
 };
 
 use super::scenarios::Objects;
@@ -20,9 +19,7 @@ const LANES: usize = 10;
 
 /// How long the least work takes, with the durations that a simulator with this seed draws.
 pub fn critical_path(setting: Setting, seed: u64) -> Duration {
-    let Setting {
-        scenario, workload, ..
-    } = setting;
+    let Setting { scenario, workload, .. } = setting;
     let objects = match workload.objects {
         Objects::Image => 1,
         _ => scenario.size,
@@ -118,19 +115,14 @@ impl Provider for Instant {
 }
 
 fn unused<T>() -> Result<T> {
-    Err(Diagnostic::error(
-        "Not supported",
-        "The benchmark's instant provider only plans and applies resources.",
-    ))
+    Err(Diagnostic::error("Not supported", "The benchmark's instant provider only plans and applies resources."))
 }
 
 /// `prior`, with whatever `config` spells out.
 fn overlay(prior: &Value, config: &Value) -> Value {
     match (prior, config) {
         (Value::Map(old), Value::Map(new)) => {
-            let written = new
-                .iter()
-                .map(|(name, value)| (name.clone(), overlay(&prior[name.as_str()], value)));
+            let written = new.iter().map(|(name, value)| (name.clone(), overlay(&prior[name.as_str()], value)));
             Value::Map(BTreeMap::from_iter(old.clone().into_iter().chain(written)))
         }
         (Value::List(old), Value::List(new)) if old.len() == new.len() => {

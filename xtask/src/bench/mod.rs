@@ -31,12 +31,7 @@ pub struct Args {
     /// A binary of pveform [default: a release build]
     #[arg(long, value_name = "FILE", value_parser = existing_file)]
     pveform: Option<PathBuf>,
-    #[arg(
-        long,
-        value_enum,
-        value_delimiter = ',',
-        default_value = "tofu,terraform"
-    )]
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "tofu,terraform")]
     cli: Vec<Cli>,
     #[arg(long, value_enum, value_delimiter = ',', default_value = "bpg,telmate")]
     dialect: Vec<Dialect>,
@@ -115,13 +110,7 @@ pub async fn run(args: Args) -> Result<()> {
             };
             for &dialect in &args.dialect {
                 if workload.hcl(dialect).is_some() {
-                    let setting = Setting {
-                        scenario,
-                        workload,
-                        dialect,
-                        cli: &program,
-                        overrides: &[],
-                    };
+                    let setting = Setting { scenario, workload, dialect, cli: &program, overrides: &[] };
                     rows.push(args.race(setting, &pveform).await);
                 }
             }
@@ -132,8 +121,7 @@ pub async fn run(args: Args) -> Result<()> {
         }
     }
     if let Some((file, rows)) = args.chart.as_ref().zip(tables.first()) {
-        std::fs::write(file, chart::draw(rows)?)
-            .with_context(|| format!("cannot write {}", file.display()))?;
+        std::fs::write(file, chart::draw(rows)?).with_context(|| format!("cannot write {}", file.display()))?;
     }
 
     let mut rows = Vec::new();
@@ -206,10 +194,7 @@ impl Args {
             }
             if let Some(peer) = peer.filter(|_| setting.scenario.against_peers) {
                 let run = async {
-                    let setting = Setting {
-                        overrides: &self.peer_var,
-                        ..setting
-                    };
+                    let setting = Setting { overrides: &self.peer_var, ..setting };
                     let stand = Stand::ready(&mut theirs, setting, peer, seed).await?;
                     stand.time(self.cap()).await
                 };
@@ -222,11 +207,7 @@ impl Args {
 
 impl Row {
     fn new(scenario: &Scenario, dialect: Option<Dialect>) -> Self {
-        Self {
-            title: scenario.describe(),
-            dialect,
-            ..Self::default()
-        }
+        Self { title: scenario.describe(), dialect, ..Self::default() }
     }
 }
 

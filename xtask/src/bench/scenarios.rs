@@ -98,32 +98,15 @@ pub const SCENARIOS: &[Scenario] = {
 
 pub fn help() -> String {
     let line = |it: &Scenario| format!("\n  {:<17}{}", it.name, it.describe());
-    format!(
-        "Scenarios:{}",
-        SCENARIOS.iter().map(line).collect::<String>()
-    )
+    format!("Scenarios:{}", SCENARIOS.iter().map(line).collect::<String>())
 }
 
-const fn cli(
-    name: &'static str,
-    title: &'static str,
-    size: u32,
-    objects: Objects,
-    action: Action,
-) -> Scenario {
+const fn cli(name: &'static str, title: &'static str, size: u32, objects: Objects, action: Action) -> Scenario {
     scenario(name, title, size, Job::Cli(Workload { objects, action }))
 }
 
 const fn scenario(name: &'static str, title: &'static str, size: u32, job: Job) -> Scenario {
-    Scenario {
-        name,
-        title,
-        size,
-        nodes: 1,
-        latency: Duration::ZERO,
-        against_peers: true,
-        job,
-    }
+    Scenario { name, title, size, nodes: 1, latency: Duration::ZERO, against_peers: true, job }
 }
 
 impl Scenario {
@@ -148,10 +131,7 @@ impl Scenario {
     }
 
     const fn alone(self) -> Self {
-        Self {
-            against_peers: false,
-            ..self
-        }
+        Self { against_peers: false, ..self }
     }
 }
 
@@ -177,14 +157,7 @@ impl Workload {
         use {Action::*, Objects::*};
         match (self.action, self.objects) {
             (Validate, _) => &[],
-            (Create, Clones(Agent::Answers)) => &[
-                LINKED_CLONE,
-                RESIZE,
-                WORKER_REQUEST,
-                START,
-                AGENT_BOOT,
-                DHCP_LEASE,
-            ],
+            (Create, Clones(Agent::Answers)) => &[LINKED_CLONE, RESIZE, WORKER_REQUEST, START, AGENT_BOOT, DHCP_LEASE],
             (Create, Clones(_)) => &[LINKED_CLONE, RESIZE, WORKER_REQUEST, START],
             (Create, PooledVms) => &[CREATE_VM],
             (Create, Containers) => &[CREATE_CONTAINER, START],

@@ -51,9 +51,7 @@ impl<'a> Stand<'a> {
         let reusable = matches!(setting.workload.action, Action::Plan | Action::Validate);
         let stand = match slot.take().filter(|_| reusable) {
             Some(stand) => stand,
-            None => Self::prepare(setting, provider, seed)
-                .await
-                .context("while preparing")?,
+            None => Self::prepare(setting, provider, seed).await.context("while preparing")?,
         };
         Ok(slot.insert(stand))
     }
@@ -79,15 +77,8 @@ impl<'a> Stand<'a> {
     }
 
     async fn prepare(setting: Setting<'a>, provider: &'a Path, seed: u64) -> Result<Self> {
-        let Setting {
-            scenario, workload, ..
-        } = setting;
-        let cluster = Cluster::start(Options {
-            nodes: scenario.nodes,
-            seed,
-            ..Options::default()
-        })
-        .await?;
+        let Setting { scenario, workload, .. } = setting;
+        let cluster = Cluster::start(Options { nodes: scenario.nodes, seed, ..Options::default() }).await?;
         let project = Project::new(setting.cli)?;
         let hcl = workload.hcl(setting.dialect).unwrap_or_default();
         project.write("main.tf", hcl)?;
@@ -147,20 +138,11 @@ impl<'a> Stand<'a> {
             ]
         };
         let calls = match self.setting.workload.objects {
-            Objects::Clones(_) => self
-                .cluster
-                .nodes
-                .iter()
-                .zip(0..)
-                .flat_map(template)
-                .collect(),
-            Objects::PooledVms => (0..POOLS)
-                .map(|index| post("/pools", json!({"poolid": format!("pool{index}")})))
-                .collect(),
-            Objects::Small => json!([post(
-                "/cluster/sdn/zones",
-                json!({"zone": "bench", "type": "simple"})
-            )]),
+            Objects::Clones(_) => self.cluster.nodes.iter().zip(0..).flat_map(template).collect(),
+            Objects::PooledVms => {
+                (0..POOLS).map(|index| post("/pools", json!({"poolid": format!("pool{index}")}))).collect()
+            }
+            Objects::Small => json!([post("/cluster/sdn/zones", json!({"zone": "bench", "type": "simple"}))]),
             Objects::Image => {
                 let image = fs::File::create(self.project.dir().join("bench.iso"))?;
                 return Ok(image.set_len(u64::from(self.setting.scenario.size) << 20)?);
@@ -221,17 +203,14 @@ impl<'a> Stand<'a> {
             Objects::PooledVms => "stopped",
             Objects::Small | Objects::Image => return Ok(()),
         };
-        let is_fresh = |guest: &Value| {
-            guest["vmid"].as_u64() < Some(FIRST_ID.into()) || guest["status"] == status
-        };
+        let is_fresh = |guest: &Value| guest["vmid"].as_u64() < Some(FIRST_ID.into()) || guest["status"] == status;
         self.cluster.await_list(is_fresh).await
     }
 
     fn configure(&self, variables: &Value, more_settings: &str) -> Result<()> {
         let settings = self.cluster.settings(self.setting.dialect, Login::Token);
         self.project.connect(&(settings + more_settings))?;
-        self.project
-            .write("terraform.tfvars.json", &variables.to_string())
+        self.project.write("terraform.tfvars.json", &variables.to_string())
     }
 
     fn reset(&self, provider: &Path) -> Result<()> {
@@ -261,10 +240,7 @@ impl<'a> Stand<'a> {
             let clones = state["resources"][0]["instances"].as_array();
             let has_lease = |clone: &&Value| clone["attributes"].to_string().contains("\"198.1");
             let found = clones.into_iter().flatten().filter(has_lease).count();
-            ensure!(
-                found == self.setting.scenario.size as usize,
-                "only {found} clones have an address"
-            );
+            ensure!(found == self.setting.scenario.size as usize, "only {found} clones have an address");
         }
         Ok(())
     }

@@ -5,9 +5,7 @@ use super::{Row, Series};
 const NONE: &str = "–";
 
 pub fn of_providers(cli: &str, rows: &[Row]) -> String {
-    let both = |row: &Row, cell: fn(&Series) -> String| {
-        format!("{} / {}", cell(&row.ours), cell(&row.peer))
-    };
+    let both = |row: &Row, cell: fn(&Series) -> String| format!("{} / {}", cell(&row.ours), cell(&row.peer));
     let line = |row: &Row| {
         let cells = [
             row.title.clone(),
@@ -87,26 +85,12 @@ mod tests {
     use crate::bench::Sample;
 
     fn series(seconds: &[f64], capped: bool) -> Series {
-        let sample = |&seconds| Sample {
-            seconds,
-            capped,
-            requests: 7,
-            peak_memory: Some(12_000_000),
-        };
-        Series {
-            samples: seconds.iter().map(sample).collect(),
-            failed: false,
-        }
+        let sample = |&seconds| Sample { seconds, capped, requests: 7, peak_memory: Some(12_000_000) };
+        Series { samples: seconds.iter().map(sample).collect(), failed: false }
     }
 
     fn line(ours: Series, peer: Series) -> String {
-        let row = Row {
-            title: "Plan".into(),
-            dialect: None,
-            floor: series(&[1.0], false),
-            ours,
-            peer,
-        };
+        let row = Row { title: "Plan".into(), dialect: None, floor: series(&[1.0], false), ours, peer };
         of_providers("tofu", &[row]).lines().last().unwrap().into()
     }
 
@@ -128,10 +112,7 @@ mod tests {
 
     #[test]
     fn one_failure_voids_the_other_runs() {
-        let ours = Series {
-            failed: true,
-            ..series(&[2.0], false)
-        };
+        let ours = Series { failed: true, ..series(&[2.0], false) };
         assert!(line(ours, series(&[6.0], false)).contains("| failed | 6.00 | – | – |"));
     }
 }

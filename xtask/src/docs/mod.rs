@@ -58,10 +58,7 @@ fn render() -> Result<Pages> {
     let (mut pages, mut faults) = (Pages::new(), Vec::new());
     let mut index = Page::provider(&pveform::provider::definition());
     for (kind, folder, noun) in KINDS {
-        let mut types: Vec<_> = registrations()
-            .iter()
-            .filter(|it| it.kind == kind)
-            .collect();
+        let mut types: Vec<_> = registrations().iter().filter(|it| it.kind == kind).collect();
         types.sort_by_key(|entry| entry.name);
         if !types.is_empty() {
             index.text += &format!("\n## {noun}s\n\n| Name | Purpose |\n|---|---|\n");
@@ -102,19 +99,10 @@ mod tests {
     fn missing_changed_and_leftover_pages_are_stale() {
         let docs = tempfile::tempdir().unwrap();
         fs::create_dir(docs.path().join("actions")).unwrap();
-        for name in [
-            "actions/same.md",
-            "actions/changed.md",
-            "actions/gone.md",
-            "guide.md",
-        ] {
+        for name in ["actions/same.md", "actions/changed.md", "actions/gone.md", "guide.md"] {
             fs::write(docs.path().join(name), "old").unwrap();
         }
-        let pages = [
-            ("actions/same.md", "old"),
-            ("actions/changed.md", "new"),
-            ("index.md", "new"),
-        ];
+        let pages = [("actions/same.md", "old"), ("actions/changed.md", "new"), ("index.md", "new")];
         let pages = pages.map(|(name, text)| (name.into(), text.into())).into();
         assert_eq!(
             Vec::from_iter(stale(docs.path(), &pages).unwrap()),

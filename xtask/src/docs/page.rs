@@ -25,9 +25,8 @@ impl Page {
         let mut page = Self::new(name, noun, definition);
         page.attributes(definition);
         if let Some(id) = definition.import_id {
-            page.text += &format!(
-                "\n## Import\n\n```terraform\nimport {{\n  to = {name}.example\n  id = {id:?}\n}}\n```\n"
-            );
+            page.text +=
+                &format!("\n## Import\n\n```terraform\nimport {{\n  to = {name}.example\n  id = {id:?}\n}}\n```\n");
         }
         if let Some(identity) = &definition.identity {
             let rows = page.rows("identity.", identity);
@@ -36,10 +35,8 @@ impl Page {
             );
         }
         if !old_names.is_empty() {
-            page.text += &format!(
-                "\n## Older names\n\nDeprecated, with the same attributes: `{}`.\n",
-                old_names.join("`, `")
-            );
+            page.text +=
+                &format!("\n## Older names\n\nDeprecated, with the same attributes: `{}`.\n", old_names.join("`, `"));
         }
         page
     }
@@ -201,10 +198,7 @@ fn least_example(name: &str, noun: &str, table: &Table) -> String {
     let body = match keyword.as_str() {
         "provider" => return format!("provider {name:?} {{}}"),
         "action" => format!("  config {{\n{}  }}\n", body(table, "    ")),
-        "list" => format!(
-            "  provider = proxmox\n  config {{\n{}  }}\n",
-            body(table, "    ")
-        ),
+        "list" => format!("  provider = proxmox\n  config {{\n{}  }}\n", body(table, "    ")),
         _ => body(table, "  "),
     };
     format!("{keyword} {name:?} \"example\" {{\n{body}}}").replace("{\n}", "{}")
@@ -224,9 +218,7 @@ pub fn first_sentence(text: &str) -> &str {
 
 /// `text`, fit for a cell of a Markdown table.
 pub fn cell(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace())
-        .join(" ")
-        .replace('|', "\\|")
+    Vec::from_iter(text.split_whitespace()).join(" ").replace('|', "\\|")
 }
 
 #[cfg(test)]

@@ -48,17 +48,8 @@ impl Cluster {
             _ => format!("pve{number}"),
         };
         let nodes = (1..=options.nodes).map(name).collect();
-        let sim = Sim::try_new(Options {
-            password: Some(password.clone()),
-            ..options
-        })?;
-        Ok(Self {
-            listener: sim.listen(0).await?,
-            ssh_port: sim.listen_ssh(0).await?.port,
-            sim,
-            nodes,
-            password,
-        })
+        let sim = Sim::try_new(Options { password: Some(password.clone()), ..options })?;
+        Ok(Self { listener: sim.listen(0).await?, ssh_port: sim.listen_ssh(0).await?.port, sim, nodes, password })
     }
 
     pub fn url(&self) -> String {
@@ -95,10 +86,7 @@ impl Cluster {
             }
         };
         match dialect {
-            Dialect::Bpg => format!(
-                "endpoint = {url:?}\ninsecure = true\n{login}\n{}",
-                self.ssh_block()
-            ),
+            Dialect::Bpg => format!("endpoint = {url:?}\ninsecure = true\n{login}\n{}", self.ssh_block()),
             Dialect::Telmate => {
                 format!("pm_api_url = \"{url}/api2/json\"\npm_tls_insecure = true\n{login}\n")
             }
@@ -107,9 +95,8 @@ impl Cluster {
 
     fn ssh_block(&self) -> String {
         let (password, port) = (&self.password, self.ssh_port);
-        let node = |(name, host)| {
-            format!("node {{\nname = {name:?}\naddress = \"127.0.0.{host}\"\nport = {port}\n}}\n")
-        };
+        let node =
+            |(name, host)| format!("node {{\nname = {name:?}\naddress = \"127.0.0.{host}\"\nport = {port}\n}}\n");
         let nodes: String = self.nodes.iter().zip(1..).map(node).collect();
         format!("ssh {{\nusername = \"root\"\npassword = {password:?}\n{nodes}}}\n")
     }

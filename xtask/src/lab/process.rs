@@ -43,10 +43,7 @@ fn excerpt(output: &str) -> String {
 
 pub async fn watch(mut command: Command, cap: Duration) -> Result<Finished> {
     let log = tempfile::NamedTempFile::new()?;
-    command
-        .stdout(log.as_file().try_clone()?)
-        .stderr(log.as_file().try_clone()?)
-        .process_group(0);
+    command.stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?).process_group(0);
     let started = Instant::now();
     let mut group = Group(tokio::process::Command::from(command).spawn()?);
     let mut memory = Memory::of(group.0.id().context("the process has no id")?);
@@ -92,11 +89,7 @@ struct Memory {
 
 impl Memory {
     fn of(root: u32) -> Self {
-        Self {
-            root,
-            related: BTreeMap::new(),
-            peak: None,
-        }
+        Self { root, related: BTreeMap::new(), peak: None }
     }
 
     fn sample(&mut self) {

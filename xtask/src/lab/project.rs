@@ -22,10 +22,7 @@ impl Project {
         for folder in ["work", "home", "tmp", "plugin"] {
             fs::create_dir(scratch.path().join(folder))?;
         }
-        Ok(Self {
-            cli: cli.into(),
-            scratch,
-        })
+        Ok(Self { cli: cli.into(), scratch })
     }
 
     /// Makes `binary` the provider, with no `init`. Every binary gets one address, so any can take over the state.
@@ -36,19 +33,15 @@ impl Project {
             fs::remove_file(&link)?;
         }
         std::os::unix::fs::symlink(binary, link)?;
-        let overrides = format!(
-            "provider_installation {{\n  dev_overrides {{\n    {ADDRESS:?} = {folder:?}\n  }}\n}}\n"
-        );
+        let overrides =
+            format!("provider_installation {{\n  dev_overrides {{\n    {ADDRESS:?} = {folder:?}\n  }}\n}}\n");
         Ok(fs::write(self.home().join(".terraformrc"), overrides)?)
     }
 
     /// Writes the provider's requirement, and its block with this body.
     pub fn connect(&self, settings: &str) -> Result<()> {
         let required = format!("required_providers {{\nproxmox = {{ source = {ADDRESS:?} }}\n}}");
-        self.write(
-            "provider.tf",
-            &format!("terraform {{\n{required}\n}}\nprovider \"proxmox\" {{\n{settings}}}\n"),
-        )
+        self.write("provider.tf", &format!("terraform {{\n{required}\n}}\nprovider \"proxmox\" {{\n{settings}}}\n"))
     }
 
     pub fn dir(&self) -> PathBuf {
@@ -84,11 +77,7 @@ impl Project {
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .env("HOME", self.home())
             .env("TMPDIR", self.scratch.path().join("tmp"))
-            .envs([
-                ("CHECKPOINT_DISABLE", "1"),
-                ("TF_INPUT", "0"),
-                ("TF_IN_AUTOMATION", "1"),
-            ]);
+            .envs([("CHECKPOINT_DISABLE", "1"), ("TF_INPUT", "0"), ("TF_IN_AUTOMATION", "1")]);
         command
     }
 

@@ -27,11 +27,7 @@ impl IdleWatch {
         // Windows sets itself up in long silences, and a passed-through disk or NIC is not counted.
         let countable = !guest.is_windows() && guest.slots("hostpci").is_empty();
         let window = countable.then_some(if blank { BLANK_WINDOW } else { WINDOW });
-        Self {
-            window,
-            quiet_since: None,
-            next_look: Instant::now(),
-        }
+        Self { window, quiet_since: None, next_look: Instant::now() }
     }
 
     pub async fn is_idle(&mut self, guests: &Guests, guest: &Observed) -> bool {
@@ -41,19 +37,11 @@ impl IdleWatch {
         self.next_look = Instant::now() + LOOK_EVERY;
         let status = guests.status(&guest.place).await.unwrap_or_default();
         let counters = ["diskread", "diskwrite", "netout"].map(|name| status[name].uint());
-        let moved = counters
-            .into_iter()
-            .try_fold(0, |sum: u64, counter| sum.checked_add(counter?));
+        let moved = counters.into_iter().try_fold(0, |sum: u64, counter| sum.checked_add(counter?));
         let still_quiet = |(_, then): &(Instant, u64)| {
-            moved
-                .and_then(|now| now.checked_sub(*then))
-                .is_some_and(|bytes| bytes < QUIET_BYTES)
+            moved.and_then(|now| now.checked_sub(*then)).is_some_and(|bytes| bytes < QUIET_BYTES)
         };
-        self.quiet_since = self
-            .quiet_since
-            .filter(still_quiet)
-            .or(moved.map(|bytes| (Instant::now(), bytes)));
-        self.quiet_since
-            .is_some_and(|(since, _)| since.elapsed() >= window)
+        self.quiet_since = self.quiet_since.filter(still_quiet).or(moved.map(|bytes| (Instant::now(), bytes)));
+        self.quiet_since.is_some_and(|(since, _)| since.elapsed() >= window)
     }
 }

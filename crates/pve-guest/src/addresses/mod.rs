@@ -38,16 +38,11 @@ impl Addresses {
     pub fn on_nic(&self, guest: &Observed, slot: &str) -> Vec<IpAddr> {
         let nic = guest.properties(slot);
         let mac = nic.get("macaddr").or(nic.get("hwaddr")).unwrap_or("no MAC");
-        let matching = self
-            .0
-            .iter()
-            .filter(|interface| interface.mac.eq_ignore_ascii_case(mac));
+        let matching = self.0.iter().filter(|interface| interface.mac.eq_ignore_ascii_case(mac));
         let mut addresses: Vec<IpAddr> = matching.flat_map(Interface::global).collect();
         let settings = ip_settings(guest, slot);
         let configured = |address: &IpAddr| {
-            settings.iter().any(|(_, cidr)| {
-                cidr.split('/').next().and_then(|ip| ip.parse().ok()) == Some(*address)
-            })
+            settings.iter().any(|(_, cidr)| cidr.split('/').next().and_then(|ip| ip.parse().ok()) == Some(*address))
         };
         addresses.sort_by_key(|address| !configured(address));
         addresses
@@ -60,9 +55,7 @@ impl Addresses {
             return self.all_global();
         }
         nics.sort_by_key(|slot| !asks_for_ipv4(guest, slot));
-        nics.into_iter()
-            .flat_map(|slot| self.on_nic(guest, slot))
-            .collect()
+        nics.into_iter().flat_map(|slot| self.on_nic(guest, slot)).collect()
     }
 
     fn all_global(&self) -> Vec<IpAddr> {
@@ -72,47 +65,25 @@ impl Addresses {
 
 impl Interface {
     fn parse(entry: &Value) -> Self {
-        let listed = entry["ip-addresses"]
-            .items()
-            .iter()
-            .filter_map(|address| address["ip-address"].text());
+        let listed = entry["ip-addresses"].items().iter().filter_map(|address| address["ip-address"].text());
         // Before pve-container 5.2 there is one address for each family, with its prefix.
         let single = ["inet", "inet6"]
             .into_iter()
             .filter_map(|family| Some(entry[family].as_str()?.split('/').next()?.to_owned()));
-        let all: Vec<String> = if entry["ip-addresses"].is_array() {
-            listed.collect()
-        } else {
-            single.collect()
-        };
+        let all: Vec<String> = if entry["ip-addresses"].is_array() { listed.collect() } else { single.collect() };
         let (ipv6, ipv4) = all.into_iter().partition(|address| address.contains(':'));
-        let mac = entry["hardware-address"]
-            .text()
-            .or(entry["hwaddr"].text())
-            .unwrap_or_default();
-        Self {
-            name: entry["name"].text().unwrap_or_default(),
-            mac: mac.to_ascii_uppercase(),
-            ipv4,
-            ipv6,
-        }
+        let mac = entry["hardware-address"].text().or(entry["hwaddr"].text()).unwrap_or_default();
+        Self { name: entry["name"].text().unwrap_or_default(), mac: mac.to_ascii_uppercase(), ipv4, ipv6 }
     }
 
     pub fn global(&self) -> impl Iterator<Item = IpAddr> {
-        let parsed = self
-            .ipv4
-            .iter()
-            .chain(&self.ipv6)
-            .filter_map(|text| text.split('%').next()?.parse().ok());
+        let parsed = self.ipv4.iter().chain(&self.ipv6).filter_map(|text| text.split('%').next()?.parse().ok());
         parsed.filter(|address: &IpAddr| {
             let link_local = match address {
                 IpAddr::V4(address) => address.is_link_local(),
                 IpAddr::V6(address) => address.is_unicast_link_local(),
             };
-            !(link_local
-                || address.is_loopback()
-                || address.is_unspecified()
-                || address.is_multicast())
+            !(link_local || address.is_loopback() || address.is_unspecified() || address.is_multicast())
         })
     }
 }
@@ -126,23 +97,12 @@ fn ip_settings(guest: &Observed, slot: &str) -> Vec<(&'static str, String)> {
         (Kind::Vm, _) => return Vec::new(),
         (Kind::Container, _) => guest.properties(slot),
     };
-    let given = |family| {
-        Some((
-            family,
-            settings
-                .get(family)
-                .filter(|value| *value != "manual")?
-                .to_owned(),
-        ))
-    };
+    let given = |family| Some((family, settings.get(family).filter(|value| *value != "manual")?.to_owned()));
     ["ip", "ip6"].into_iter().filter_map(given).collect()
 }
 
 fn asks_for_ipv4(guest: &Observed, slot: &str) -> bool {
-    is_connected(guest, slot)
-        && ip_settings(guest, slot)
-            .iter()
-            .any(|(family, _)| *family == "ip")
+    is_connected(guest, slot) && ip_settings(guest, slot).iter().any(|(family, _)| *family == "ip")
 }
 
 fn is_connected(guest: &Observed, slot: &str) -> bool {

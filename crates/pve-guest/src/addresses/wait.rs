@@ -38,40 +38,24 @@ impl Guests {
     /// Returns what the guest reported last, if it ever answered. Not getting what was wanted is a warning, since
     /// an error would taint a healthy guest.
     #[boxed]
-    pub async fn await_addresses(
-        &self,
-        guest: &Observed,
-        wanted: &AddressWait,
-    ) -> Option<Addresses> {
+    pub async fn await_addresses(&self, guest: &Observed, wanted: &AddressWait) -> Option<Addresses> {
         let mut seen = None;
         if let Err(reason) = self.watch(guest, wanted, &mut seen).await {
             let report = match &seen {
                 None => "The guest agent never answered.".to_owned(),
                 Some(addresses) => format!("The guest reported {}.", describe(addresses)),
             };
-            let detail = format!(
-                "{reason}\n\nWanted: {}. {report}\n\n{}",
-                wanted.describe(guest),
-                wanted.advice
-            );
+            let detail = format!("{reason}\n\nWanted: {}. {report}\n\n{}", wanted.describe(guest), wanted.advice);
             self.warn(Problem::new(
                 "agent",
-                format!(
-                    "{} runs, but without the address that was waited for",
-                    guest.place
-                ),
+                format!("{} runs, but without the address that was waited for", guest.place),
                 detail,
             ));
         }
         seen
     }
 
-    async fn watch(
-        &self,
-        guest: &Observed,
-        wanted: &AddressWait,
-        seen: &mut Option<Addresses>,
-    ) -> Result<(), String> {
+    async fn watch(&self, guest: &Observed, wanted: &AddressWait, seen: &mut Option<Addresses>) -> Result<(), String> {
         let limit = wanted.timeout.unwrap_or(LONGEST_WAIT);
         let waiter = self.client.waiter().with_timeout(limit);
         let mut wait = waiter.start("its addresses");
@@ -88,55 +72,34 @@ impl Guests {
                     let addresses = seen.insert(addresses);
                     let own = addresses.on_nics(guest);
                     let met = wanted.is_met(guest, addresses);
-                    let hopes_for_ipv4 = met
-                        && wanted.is_default()
-                        && !own.is_empty()
-                        && !own.iter().any(IpAddr::is_ipv4);
+                    let hopes_for_ipv4 =
+                        met && wanted.is_default() && !own.is_empty() && !own.iter().any(IpAddr::is_ipv4);
                     if met && (!hopes_for_ipv4 || lasted(&mut only_ipv6_since, true, IPV4_GRACE)) {
                         return Ok(());
                     }
-                    let foreign = wanted.names_nothing()
-                        && own.is_empty()
-                        && !addresses.all_global().is_empty();
+                    let foreign = wanted.names_nothing() && own.is_empty() && !addresses.all_global().is_empty();
                     if lasted(&mut only_foreign_since, foreign, FOREIGN_GRACE) {
                         return Err("Its only addresses are on interfaces that are none of its NICs, such as a bridge inside it.".into());
                     }
                 }
                 Answer::Failed(error) if !error.is_transient() => return Err(error.to_string()),
-                _ if seen.is_none()
-                    && wanted.timeout.is_none()
-                    && idle.is_idle(self, guest).await =>
-                {
+                _ if seen.is_none() && wanted.timeout.is_none() && idle.is_idle(self, guest).await => {
                     let seconds = idle.window.unwrap_or_default().as_secs();
-                    return Err(format!(
-                        "It has been idle for {seconds} s, so no agent is being installed in it."
-                    ));
+                    return Err(format!("It has been idle for {seconds} s, so no agent is being installed in it."));
                 }
                 _ => {}
             }
-            wait.pause_at_least(if guest.place.kind == Kind::Vm {
-                BETWEEN_QUESTIONS
-            } else {
-                Duration::ZERO
-            })
-            .await
-            .map_err(reason)?;
+            wait.pause_at_least(if guest.place.kind == Kind::Vm { BETWEEN_QUESTIONS } else { Duration::ZERO })
+                .await
+                .map_err(reason)?;
         }
     }
 
     /// Waits for a sign that booting is over: an answer from the agent, or idleness.
     #[boxed]
-    pub(crate) async fn await_boot(
-        &self,
-        guest: &Observed,
-        limit: Duration,
-        blank: bool,
-    ) -> pve::Result<()> {
-        let mut wait = self
-            .client
-            .waiter()
-            .with_timeout(limit.min(LONGEST_WAIT))
-            .start(format!("{} to boot", guest.place));
+    pub(crate) async fn await_boot(&self, guest: &Observed, limit: Duration, blank: bool) -> pve::Result<()> {
+        let mut wait =
+            self.client.waiter().with_timeout(limit.min(LONGEST_WAIT)).start(format!("{} to boot", guest.place));
         let mut idle = IdleWatch::new(guest, blank);
         while !(guest.has_agent() && matches!(self.ask(guest, false).await, Answer::Given(_))
             || idle.is_idle(self, guest).await)
@@ -176,16 +139,9 @@ impl AddressWait {
                 && (!self.ipv6 || found.iter().any(IpAddr::is_ipv6))
         };
         let all = addresses.all_global();
-        self.networks
-            .iter()
-            .all(|network| all.iter().any(|address| network.contains(address)))
-            && self
-                .devices
-                .iter()
-                .all(|slot| has_families(addresses.on_nic(guest, slot)))
-            && (!self.devices.is_empty()
-                || !(self.ipv4 || self.ipv6)
-                || has_families(addresses.on_nics(guest)))
+        self.networks.iter().all(|network| all.iter().any(|address| network.contains(address)))
+            && self.devices.iter().all(|slot| has_families(addresses.on_nic(guest, slot)))
+            && (!self.devices.is_empty() || !(self.ipv4 || self.ipv6) || has_families(addresses.on_nics(guest)))
     }
 
     fn describe(&self, guest: &Observed) -> String {
@@ -195,27 +151,15 @@ impl AddressWait {
             (false, true) => "an IPv6 address",
             (false, false) => "an address",
         };
-        let mut wishes: Vec<String> = self
-            .devices
-            .iter()
-            .map(|slot| format!("{families} on {slot}"))
-            .collect();
-        if let (true, Some(slot)) = (
-            self.is_default(),
-            guest
-                .slots("net")
-                .into_iter()
-                .find(|slot| asks_for_ipv4(guest, slot)),
-        ) {
+        let mut wishes: Vec<String> = self.devices.iter().map(|slot| format!("{families} on {slot}")).collect();
+        if let (true, Some(slot)) =
+            (self.is_default(), guest.slots("net").into_iter().find(|slot| asks_for_ipv4(guest, slot)))
+        {
             wishes.push(format!("an IPv4 address on {slot}"));
         } else if wishes.is_empty() && (self.ipv4 || self.ipv6 || self.networks.is_empty()) {
             wishes.push(format!("{families} on any NIC"));
         }
-        wishes.extend(
-            self.networks
-                .iter()
-                .map(|network| format!("an address in {network}")),
-        );
+        wishes.extend(self.networks.iter().map(|network| format!("an address in {network}")));
         wishes.join(", and ")
     }
 }
@@ -232,26 +176,9 @@ fn reason(ended: pve::Error) -> String {
 
 fn describe(addresses: &Addresses) -> String {
     let describe_one = |interface: &super::Interface| {
-        let all: Vec<&str> = interface
-            .ipv4
-            .iter()
-            .chain(&interface.ipv6)
-            .map(String::as_str)
-            .collect();
-        format!(
-            "{} ({})",
-            interface.name,
-            if all.is_empty() {
-                "no address".to_owned()
-            } else {
-                all.join(", ")
-            }
-        )
+        let all: Vec<&str> = interface.ipv4.iter().chain(&interface.ipv6).map(String::as_str).collect();
+        format!("{} ({})", interface.name, if all.is_empty() { "no address".to_owned() } else { all.join(", ") })
     };
     let interfaces: Vec<String> = addresses.0.iter().map(describe_one).collect();
-    if interfaces.is_empty() {
-        "no interfaces".to_owned()
-    } else {
-        interfaces.join(", ")
-    }
+    if interfaces.is_empty() { "no interfaces".to_owned() } else { interfaces.join(", ") }
 }

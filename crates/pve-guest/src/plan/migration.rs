@@ -14,9 +14,7 @@ pub(super) fn steps(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<Ve
     for key in guest.config.keys() {
         match (tie(guest, key), work.edit.get(key).is_some()) {
             (Tie::None, _) | (Tie::Medium, false) => {}
-            (Tie::Medium | Tie::HostDrive, true) => {
-                before.put(key, Some("none,media=cdrom".to_owned()))
-            }
+            (Tie::Medium | Tie::HostDrive, true) => before.put(key, Some("none,media=cdrom".to_owned())),
             (Tie::Mapped, false) => offline = true,
             (Tie::Mapped | Tie::Node, true) => {
                 before.put(key, None);
@@ -38,15 +36,8 @@ pub(super) fn steps(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<Ve
     if offline {
         work.offline.insert("node".to_owned());
     }
-    let migrate = Step::Migrate {
-        node,
-        storages: storages(spec, guest),
-    };
-    Ok((!before.is_empty())
-        .then_some(Step::Configure(before))
-        .into_iter()
-        .chain([migrate])
-        .collect())
+    let migrate = Step::Migrate { node, storages: storages(spec, guest) };
+    Ok((!before.is_empty()).then_some(Step::Configure(before)).into_iter().chain([migrate]).collect())
 }
 
 /// How a key binds a guest to its node (qemu-server, `check_local_resources`).
@@ -66,20 +57,10 @@ fn tie(guest: &Observed, key: &str) -> Tie {
     match guest.drive(key).filter(|_| keys::is_volume_slot(key)) {
         Some(drive) if drive.volume == "cdrom" => Tie::HostDrive,
         Some(drive) if drive.is_cdrom() && drive.volume != "none" => Tie::Medium,
-        Some(drive) if drive.volume.starts_with('/') && properties.flag("shared") != Some(true) => {
-            Tie::Node
-        }
+        Some(drive) if drive.volume.starts_with('/') && properties.flag("shared") != Some(true) => Tie::Node,
         _ if !keys::is_host_device(key) => Tie::None,
-        _ if properties
-            .get("mapping")
-            .or(properties.get("dirid"))
-            .is_some() =>
-        {
-            Tie::Mapped
-        }
-        _ if guest.get(key) == Some("socket") || properties.get("host") == Some("spice") => {
-            Tie::None
-        }
+        _ if properties.get("mapping").or(properties.get("dirid")).is_some() => Tie::Mapped,
+        _ if guest.get(key) == Some("socket") || properties.get("host") == Some("spice") => Tie::None,
         _ => Tie::Node,
     }
 }
@@ -91,17 +72,9 @@ fn storages(spec: &Spec, guest: &Observed) -> BTreeMap<String, String> {
         let Some(storage) = drive.storage() else {
             continue;
         };
-        let leaving_for = spec
-            .storage_for(&drive)
-            .filter(|destination| *destination != storage)
-            .map(str::to_owned);
-        let entry = destinations
-            .entry(storage.to_owned())
-            .or_insert_with(|| leaving_for.clone());
+        let leaving_for = spec.storage_for(&drive).filter(|destination| *destination != storage).map(str::to_owned);
+        let entry = destinations.entry(storage.to_owned()).or_insert_with(|| leaving_for.clone());
         entry.take_if(|_| leaving_for.is_none());
     }
-    destinations
-        .into_iter()
-        .filter_map(|(from, to)| Some((from, to?)))
-        .collect()
+    destinations.into_iter().filter_map(|(from, to)| Some((from, to?))).collect()
 }

@@ -44,9 +44,7 @@ pub struct Plan {
 impl Plan {
     /// Whether the guest's addresses may be different afterwards.
     pub fn changes_addresses(&self) -> bool {
-        self.steps
-            .iter()
-            .any(|step| matches!(step, Step::Start | Step::Stop))
+        self.steps.iter().any(|step| matches!(step, Step::Start | Step::Stop))
             || self.changed.iter().any(|key| keys::family(key) == "net")
     }
 }
@@ -96,39 +94,22 @@ pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
     let migration = migration::steps(spec, guest, &mut work)?;
     let make_template = spec.template && !guest.is_set("template");
     let id_map = spec.id_map.clone().filter(|lines| *lines != guest.id_map());
-    let should_run = spec
-        .power
-        .map_or(guest.running, |power| power == Power::Running)
+    let should_run = spec.power.map_or(guest.running, |power| power == Power::Running)
         && !spec.template
         && !guest.is_set("template");
 
     let mut effects = work.effects(guest);
-    effects.extend(
-        id_map
-            .is_some()
-            .then(|| ("idmap".to_owned(), Effect::AtNextStart)),
-    );
-    effects.extend(
-        work.reseeds
-            .then(|| (keys::SEED.to_owned(), Effect::AtNextStart)),
-    );
-    let mut plan = Plan {
-        changed: effects.keys().cloned().collect(),
-        needs_root: work.needs_root(guest),
-        ..Plan::default()
-    };
+    effects.extend(id_map.is_some().then(|| ("idmap".to_owned(), Effect::AtNextStart)));
+    effects.extend(work.reseeds.then(|| (keys::SEED.to_owned(), Effect::AtNextStart)));
+    let mut plan =
+        Plan { changed: effects.keys().cloned().collect(), needs_root: work.needs_root(guest), ..Plan::default() };
     let order = guest.boot_order();
     plan.changes_boot_order = work.writes().any(|(key, value)| match value {
         Some(value) => key == "boot" || value.contains("media=cdrom"),
         None => order.iter().any(|device| device == key),
     });
     if guest.running && make_template {
-        restart_or_wait(
-            spec,
-            guest,
-            [("template".to_owned(), Effect::Offline)].into(),
-            &mut Plan::default(),
-        )?;
+        restart_or_wait(spec, guest, [("template".to_owned(), Effect::Offline)].into(), &mut Plan::default())?;
     } else if guest.running && should_run {
         restart_or_wait(spec, guest, effects, &mut plan)?;
     }
@@ -138,28 +119,15 @@ pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
     // Protection blocks changes to drives, so it is lifted first and set last.
     let touches_drives = work.writes().any(|(key, _)| keys::is_volume_slot(key));
     let protection = work.edit.take_if("protection", touches_drives);
-    let (unprotect, protect) = if guest.is_set("protection") {
-        (protection, None)
-    } else {
-        (None, protection)
-    };
+    let (unprotect, protect) = if guest.is_set("protection") { (protection, None) } else { (None, protection) };
     // Writing a CD-ROM appends it to the old boot order, which may overwrite one sent in the same request.
-    let writes_cdrom = work
-        .edit
-        .values()
-        .any(|value| value.contains("media=cdrom"));
+    let writes_cdrom = work.edit.values().any(|value| value.contains("media=cdrom"));
     let boot = work.edit.take_if(
         "boot",
-        writes_cdrom
-            || work
-                .imports
-                .iter()
-                .any(|step| matches!(step, Step::Import { .. } | Step::InsertSeed { .. })),
+        writes_cdrom || work.imports.iter().any(|step| matches!(step, Step::Import { .. } | Step::InsertSeed { .. })),
     );
-    let (offline, live): (Vec<_>, Vec<_>) = work
-        .storage
-        .into_iter()
-        .partition(|step| step.slot().is_some_and(|slot| work.offline.contains(slot)));
+    let (offline, live): (Vec<_>, Vec<_>) =
+        work.storage.into_iter().partition(|step| step.slot().is_some_and(|slot| work.offline.contains(slot)));
 
     let steps = &mut plan.steps;
     steps.extend(pool(&spec.pool, guest));
@@ -170,22 +138,13 @@ pub fn plan(spec: &Spec, guest: &Observed) -> Result<Plan, Problem> {
     steps.extend(live);
     steps.extend((stops && !stops_first).then_some(Step::Stop));
     steps.extend(offline);
-    steps.extend(
-        [work.clear, work.edit]
-            .into_iter()
-            .filter(|edit| !edit.is_empty())
-            .map(Step::Configure),
-    );
+    steps.extend([work.clear, work.edit].into_iter().filter(|edit| !edit.is_empty()).map(Step::Configure));
     steps.extend(work.imports);
     steps.extend([boot, protect].into_iter().flatten().map(Step::Configure));
     steps.extend(id_map.map(Step::MapIds));
     steps.extend(make_template.then_some(Step::MakeTemplate));
     steps.extend((should_run && (stops || !guest.running)).then_some(Step::Start));
-    Ok(Plan {
-        detached: work.detached,
-        reattached: work.reattached,
-        ..plan
-    })
+    Ok(Plan { detached: work.detached, reattached: work.reattached, ..plan })
 }
 
 fn pool(wanted: &Want<String>, guest: &Observed) -> Option<Step> {
@@ -206,8 +165,7 @@ fn restart_or_wait(
     for (key, effect) in effects {
         match (effect, &spec.restart) {
             (Effect::Live, _) => false,
-            (Effect::Offline, Restart::Refused { because })
-            | (_, Restart::Forbidden { because }) => {
+            (Effect::Offline, Restart::Refused { because }) | (_, Restart::Forbidden { because }) => {
                 return Err(Problem::new(
                     &key,
                     format!("{} must be stopped to change {key}", guest.place),
@@ -245,33 +203,17 @@ impl Work {
             Kind::Vm => vm::effect(guest, key, value),
             Kind::Container => container::effect(guest, key, value),
         };
-        let written = self
-            .writes()
-            .map(|(key, value)| (key.to_owned(), effect(key, value)));
-        written
-            .chain(
-                self.offline
-                    .iter()
-                    .map(|key| (key.clone(), Effect::Offline)),
-            )
-            .collect()
+        let written = self.writes().map(|(key, value)| (key.to_owned(), effect(key, value)));
+        written.chain(self.offline.iter().map(|key| (key.clone(), Effect::Offline))).collect()
     }
 
     fn needs_root(&self, guest: &Observed) -> BTreeSet<String> {
         let kind = guest.place.kind;
         let needs_root = |&(key, value): &(&str, Option<&str>)| match (kind, keys::family(key)) {
             (Kind::Container, "features") => container::features_need_root(guest, value),
-            (Kind::Container, "mp") => {
-                value.is_some_and(|value| keys::needs_root(kind, key, value))
-            }
-            _ => value
-                .into_iter()
-                .chain(guest.get(key))
-                .any(|value| keys::needs_root(kind, key, value)),
+            (Kind::Container, "mp") => value.is_some_and(|value| keys::needs_root(kind, key, value)),
+            _ => value.into_iter().chain(guest.get(key)).any(|value| keys::needs_root(kind, key, value)),
         };
-        self.writes()
-            .filter(needs_root)
-            .map(|(key, _)| key.to_owned())
-            .collect()
+        self.writes().filter(needs_root).map(|(key, _)| key.to_owned()).collect()
     }
 }

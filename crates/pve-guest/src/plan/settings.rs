@@ -14,27 +14,19 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
             Want::Absent if keys::same(kind, key, None, current, None) => {}
             Want::Absent => work.edit.put(key, None),
             Want::Set(Setting::Text(text))
-                if current == Some(text)
-                    || !literal && keys::same(kind, key, None, current, Some(text)) => {}
+                if current == Some(text) || !literal && keys::same(kind, key, None, current, Some(text)) => {}
             Want::Set(Setting::Text(text)) => work.edit.put(key, Some(text.clone())),
             Want::Set(Setting::Properties(wanted)) => {
                 let mut properties = guest.properties(key);
                 let changed = merge(kind, key, &mut properties, wanted)?;
-                if changed
-                    || literal && current.is_some_and(|text| text != text_of(key, &properties))
-                {
-                    work.edit.put(
-                        key,
-                        Some(text_of(key, &properties)).filter(|text| !text.is_empty()),
-                    );
+                if changed || literal && current.is_some_and(|text| text != text_of(key, &properties)) {
+                    work.edit.put(key, Some(text_of(key, &properties)).filter(|text| !text.is_empty()));
                 }
             }
         }
     }
     let unnamed = spec.owned.iter().flat_map(|family| guest.slots(family));
-    for slot in
-        unnamed.filter(|slot| !keys::is_volume_slot(slot) && !spec.settings.contains_key(*slot))
-    {
+    for slot in unnamed.filter(|slot| !keys::is_volume_slot(slot) && !spec.settings.contains_key(*slot)) {
         work.edit.put(slot, None);
     }
     match spec.password {
@@ -51,16 +43,8 @@ fn text_of(key: &str, properties: &PropertyString) -> String {
     if !matches!(key, "agent" | "startup") {
         return properties.to_string();
     }
-    let named = properties
-        .iter()
-        .filter(|(name, _)| *name != "enabled")
-        .map(|(name, value)| format!("{name}={value}"));
-    let parts: Vec<String> = properties
-        .get("enabled")
-        .map(str::to_owned)
-        .into_iter()
-        .chain(named)
-        .collect();
+    let named = properties.iter().filter(|(name, _)| *name != "enabled").map(|(name, value)| format!("{name}={value}"));
+    let parts: Vec<String> = properties.get("enabled").map(str::to_owned).into_iter().chain(named).collect();
     parts.join(",")
 }
 
@@ -89,38 +73,21 @@ pub(super) fn merge(
         (Kind::Vm, "memory") => Some(("current", "512")),
         _ => None,
     };
-    if let Some((name, implied)) =
-        required.filter(|(name, _)| changed && properties.get(name).is_none())
-    {
+    if let Some((name, implied)) = required.filter(|(name, _)| changed && properties.get(name).is_none()) {
         put(key, properties, name, implied)?;
     }
     Ok(changed)
 }
 
-pub(super) fn put(
-    key: &str,
-    properties: &mut PropertyString,
-    name: &str,
-    value: &str,
-) -> Result<(), Problem> {
-    properties.set(name, value).map_err(|error| {
-        Problem::new(
-            key,
-            format!("Proxmox cannot store the {name} of {key}"),
-            error.to_string(),
-        )
-    })
+pub(super) fn put(key: &str, properties: &mut PropertyString, name: &str, value: &str) -> Result<(), Problem> {
+    properties
+        .set(name, value)
+        .map_err(|error| Problem::new(key, format!("Proxmox cannot store the {name} of {key}"), error.to_string()))
 }
 
 /// The properties whose text differs, which is how Proxmox decides what it can apply to a running guest.
 pub(super) fn differing(kind: Kind, key: &str, before: &str, after: &str) -> Vec<String> {
-    let (before, after) = (
-        keys::parse(kind, key, before),
-        keys::parse(kind, key, after),
-    );
+    let (before, after) = (keys::parse(kind, key, before), keys::parse(kind, key, after));
     let names = before.iter().chain(after.iter()).map(|(name, _)| name);
-    names
-        .filter(|name| before.get(name) != after.get(name))
-        .map(str::to_owned)
-        .collect()
+    names.filter(|name| before.get(name) != after.get(name)).map(str::to_owned).collect()
 }

@@ -44,9 +44,7 @@ pub enum Step {
 impl Step {
     pub(super) fn slot(&self) -> Option<&str> {
         match self {
-            Self::Move { slot, .. } | Self::Grow { slot, .. } | Self::Import { slot, .. } => {
-                Some(slot)
-            }
+            Self::Move { slot, .. } | Self::Grow { slot, .. } | Self::Import { slot, .. } => Some(slot),
             _ => None,
         }
     }
@@ -60,26 +58,12 @@ impl fmt::Display for Step {
             Self::Stop => write!(out, "stop"),
             Self::Migrate { node, storages } => {
                 write!(out, "migrate to {node}")?;
-                storages
-                    .iter()
-                    .try_for_each(|(from, to)| write!(out, ", {from} to {to}"))
+                storages.iter().try_for_each(|(from, to)| write!(out, ", {from} to {to}"))
             }
-            Self::Move {
-                slot,
-                storage,
-                format: None,
-            } => write!(out, "move {slot} to {storage}"),
-            Self::Move {
-                slot,
-                storage,
-                format: Some(format),
-            } => write!(out, "move {slot} to {storage} as {format}"),
+            Self::Move { slot, storage, format: None } => write!(out, "move {slot} to {storage}"),
+            Self::Move { slot, storage, format: Some(format) } => write!(out, "move {slot} to {storage} as {format}"),
             Self::Grow { slot, size } => write!(out, "grow {slot} to {size}"),
-            Self::Configure(edit) => write!(
-                out,
-                "change {}",
-                edit.0.keys().cloned().collect::<Vec<_>>().join(", ")
-            ),
+            Self::Configure(edit) => write!(out, "change {}", edit.0.keys().cloned().collect::<Vec<_>>().join(", ")),
             Self::Import { slot, image, .. } => write!(out, "import {image} as {slot}"),
             Self::InsertSeed { slot, .. } => write!(out, "get its cloud-init data in {slot}"),
             Self::MapIds(_) => write!(out, "change idmap"),
@@ -103,9 +87,7 @@ impl Edit {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
-        self.0
-            .iter()
-            .map(|(key, value)| (key.as_str(), value.as_deref()))
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_deref()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -123,11 +105,7 @@ impl Edit {
 
     /// Takes one key out, to be sent on its own.
     pub(super) fn take_if(&mut self, key: &str, wanted: bool) -> Option<Self> {
-        let entry = if wanted {
-            self.0.remove_entry(key)
-        } else {
-            None
-        };
+        let entry = if wanted { self.0.remove_entry(key) } else { None };
         entry.map(|entry| Self([entry].into()))
     }
 }

@@ -9,8 +9,7 @@ use pve::{PropertyString, Size};
 use super::settings::{merge, put};
 use super::{Step, Work};
 use crate::{
-    CloudInitDrive, Content, Drive, Extent, Kind, Observed, Problem, Spec, Volume, Want, disks,
-    keys, lasting_name,
+    CloudInitDrive, Content, Drive, Extent, Kind, Observed, Problem, Spec, Volume, Want, disks, keys, lasting_name,
 };
 
 /// Properties that are settled when a volume is made.
@@ -19,26 +18,19 @@ const FIXED: [&str; 3] = ["efitype", "pre-enrolled-keys", "version"];
 pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<(), Problem> {
     let wanted = wanted_slots(spec, guest)?;
     for (slot, want) in &wanted {
-        let mut slot = Slot {
-            name: slot,
-            guest,
-            work,
-        };
+        let mut slot = Slot { name: slot, guest, work };
         match (want, guest.drive(slot.name)) {
             (Want::Absent, Some(drive))
                 if spec.spares_foreign.contains(slot.name)
                     && drive.owner().is_some_and(|owner| owner != guest.place.id) => {}
             (Want::Absent, Some(drive)) => slot.detach(&drive),
-            (Want::Set(volume), Some(drive)) if holds(&drive, volume, guest) => {
-                slot.adapt(&drive, volume)?
-            }
+            (Want::Set(volume), Some(drive)) if holds(&drive, volume, guest) => slot.adapt(&drive, volume)?,
             (Want::Set(volume), Some(drive)) => slot.displace(&drive, volume)?,
             (Want::Set(volume), None) => slot.fill(volume)?,
             (Want::Absent, None) | (Want::Keep, _) => {}
         }
     }
-    work.detached
-        .retain(|slot, _| !work.reattached.contains_key(slot));
+    work.detached.retain(|slot, _| !work.reattached.contains_key(slot));
     check_lasting_disks(spec, guest, work)?;
     check_protection(guest, work)
 }
@@ -86,65 +78,34 @@ fn wanted_slots(spec: &Spec, guest: &Observed) -> Result<BTreeMap<String, Want<V
     }
 
     let ours = |drive: &Drive| !drive.is_data() || drive.owner() == Some(guest.place.id);
-    let unnamed = |drive: &Drive| {
-        spec.owned.contains(keys::family(&drive.slot)) && !wanted.contains_key(&drive.slot)
-    };
-    let mut dropped: Vec<Drive> = guest
-        .drives()
-        .filter(|drive| unnamed(drive) && ours(drive))
-        .collect();
+    let unnamed = |drive: &Drive| spec.owned.contains(keys::family(&drive.slot)) && !wanted.contains_key(&drive.slot);
+    let mut dropped: Vec<Drive> = guest.drives().filter(|drive| unnamed(drive) && ours(drive)).collect();
     // Blank disks cannot boot, so the disk that does stays unless another one with contents is kept.
     let keeps_contents = wanted.iter().any(|(slot, want)| {
-        let bootable = guest.boot_order().contains(slot)
-            && guest.drive(slot).is_some_and(|drive| drive.is_data());
-        *want != Want::Absent
-            && (bootable
-                || want
-                    .value()
-                    .is_some_and(|volume| volume.import_from.is_some()))
+        let bootable = guest.boot_order().contains(slot) && guest.drive(slot).is_some_and(|drive| drive.is_data());
+        *want != Want::Absent && (bootable || want.value().is_some_and(|volume| volume.import_from.is_some()))
     });
     let order = guest.boot_order();
-    let place_in_order = |drive: &&Drive| {
-        order
-            .iter()
-            .position(|slot| *slot == drive.slot)
-            .unwrap_or(usize::MAX)
-    };
-    let boot_disk = dropped
-        .iter()
-        .filter(|drive| drive.is_data())
-        .min_by_key(place_in_order)
-        .map(|drive| drive.slot.clone());
+    let place_in_order = |drive: &&Drive| order.iter().position(|slot| *slot == drive.slot).unwrap_or(usize::MAX);
+    let boot_disk =
+        dropped.iter().filter(|drive| drive.is_data()).min_by_key(place_in_order).map(|drive| drive.slot.clone());
     dropped.retain(|drive| keeps_contents || Some(&drive.slot) != boot_disk.as_ref());
     wanted.extend(dropped.into_iter().map(|drive| (drive.slot, Want::Absent)));
     Ok(wanted)
 }
 
 /// The slot for cloud-init's data: the one that is asked for, the one that holds it now, or a free one.
-pub(crate) fn cloud_init_slot(
-    asked: Option<&str>,
-    spec: &Spec,
-    guest: &Observed,
-) -> Result<String, Problem> {
+pub(crate) fn cloud_init_slot(asked: Option<&str>, spec: &Spec, guest: &Observed) -> Result<String, Problem> {
     let claimed = |slot: &str| spec.volumes.get(slot).and_then(Want::value).is_some();
-    let vacant = |slot: &&str| {
-        !claimed(slot) && guest.drive(slot).is_none_or(|drive| drive.volume == "none")
-    };
+    let vacant = |slot: &&str| !claimed(slot) && guest.drive(slot).is_none_or(|drive| drive.volume == "none");
     let current = guest.cloud_init_drive().or(guest.seed_drive());
     let slot = asked
-        .or(current
-            .as_ref()
-            .map(|drive| drive.slot.as_str())
-            .filter(|slot| !claimed(slot)))
+        .or(current.as_ref().map(|drive| drive.slot.as_str()).filter(|slot| !claimed(slot)))
         .or(["ide2", "ide0", "ide1", "ide3"].into_iter().find(vacant))
         .unwrap_or("ide2");
     if claimed(slot) {
         let summary = format!("The cloud-init drive and another drive are both on {slot}");
-        return Err(Problem::new(
-            slot,
-            summary,
-            "Give one of them another interface.",
-        ));
+        return Err(Problem::new(slot, summary, "Give one of them another interface."));
     }
     Ok(slot.to_owned())
 }
@@ -156,33 +117,15 @@ fn cloud_init_volume(
     guest: &Observed,
 ) -> Result<(String, Volume), Problem> {
     let slot = cloud_init_slot(wanted.slot.as_deref(), spec, guest)?;
-    let storage = wanted
-        .storage
-        .as_deref()
-        .or(current.and_then(Drive::storage))
-        .map(str::to_owned);
-    Ok((
-        slot,
-        Volume {
-            content: Content::CloudInit,
-            storage,
-            format: wanted.format.clone(),
-            ..Volume::default()
-        },
-    ))
+    let storage = wanted.storage.as_deref().or(current.and_then(Drive::storage)).map(str::to_owned);
+    Ok((slot, Volume { content: Content::CloudInit, storage, format: wanted.format.clone(), ..Volume::default() }))
 }
 
 /// Whether the slot already holds what is wanted, give or take what can be changed in place.
 fn holds(drive: &Drive, volume: &Volume, guest: &Observed) -> bool {
     let fixed_alike = FIXED.iter().all(|name| {
         let same = |value: &Option<String>| {
-            keys::same(
-                guest.place.kind,
-                &drive.slot,
-                Some(name),
-                value.as_deref(),
-                drive.properties.get(name),
-            )
+            keys::same(guest.place.kind, &drive.slot, Some(name), value.as_deref(), drive.properties.get(name))
         };
         volume.options.get(*name).is_none_or(same)
     });
@@ -193,9 +136,7 @@ fn holds(drive: &Drive, volume: &Volume, guest: &Observed) -> bool {
                 && fixed_alike
                 && (volume.managed || drive.owner() == Some(guest.place.id))
         }
-        Content::FromSlot(from) => {
-            drive.is_data() && guest.drive(from).is_none_or(|source| !source.is_data())
-        }
+        Content::FromSlot(from) => drive.is_data() && guest.drive(from).is_none_or(|source| !source.is_data()),
         Content::Named(name) => drive.volume == *name,
         Content::Medium(_) => drive.is_cdrom(),
         Content::CloudInit => drive.is_cloud_init() && relocation(drive, volume).is_none(),
@@ -206,11 +147,7 @@ fn holds(drive: &Drive, volume: &Volume, guest: &Observed) -> bool {
 fn relocation<'a>(drive: &'a Drive, volume: &'a Volume) -> Option<&'a str> {
     let current = drive.storage()?;
     let storage = volume.storage.as_deref().unwrap_or(current);
-    let reformat = volume
-        .format
-        .as_deref()
-        .zip(drive.file_format())
-        .is_some_and(|(wanted, format)| wanted != format);
+    let reformat = volume.format.as_deref().zip(drive.file_format()).is_some_and(|(wanted, format)| wanted != format);
     (storage != current || reformat).then_some(storage)
 }
 
@@ -223,16 +160,10 @@ struct Slot<'a> {
 impl Slot<'_> {
     fn detach(&mut self, drive: &Drive) {
         // A VM has one cloud-init drive at a time, even within a request.
-        let edit = if drive.is_cloud_init() {
-            &mut self.work.clear
-        } else {
-            &mut self.work.edit
-        };
+        let edit = if drive.is_cloud_init() { &mut self.work.clear } else { &mut self.work.edit };
         edit.put(self.name, None);
         if drive.is_data() {
-            self.work
-                .detached
-                .insert(self.name.to_owned(), drive.volume.clone());
+            self.work.detached.insert(self.name.to_owned(), drive.volume.clone());
         }
     }
 
@@ -255,9 +186,7 @@ impl Slot<'_> {
         }
         self.work.offline.insert(self.name.to_owned());
         if drive.is_data() {
-            self.work
-                .detached
-                .insert(self.name.to_owned(), drive.volume.clone());
+            self.work.detached.insert(self.name.to_owned(), drive.volume.clone());
         }
         self.fill(volume)
     }
@@ -265,74 +194,43 @@ impl Slot<'_> {
     fn fill(&mut self, volume: &Volume) -> Result<(), Problem> {
         let storage = || {
             let missing = || {
-                self.refusal(
-                    "has no storage".into(),
-                    "A new volume has to be made for it. Name its storage.".into(),
-                )
+                self.refusal("has no storage".into(), "A new volume has to be made for it. Name its storage.".into())
             };
             volume.storage.as_deref().ok_or_else(missing)
         };
         let name = match &volume.content {
             Content::Named(name) | Content::Medium(name) => name.clone(),
             Content::CloudInit => format!("{}:cloudinit", storage()?),
-            Content::FromSlot(from) => self
-                .guest
-                .drive(from)
-                .map(|drive| drive.volume)
-                .ok_or_else(|| {
-                    self.refusal(
-                        format!("cannot take over the disk of {from}"),
-                        format!("{from} is empty now. Plan again."),
-                    )
-                })?,
+            Content::FromSlot(from) => self.guest.drive(from).map(|drive| drive.volume).ok_or_else(|| {
+                self.refusal(
+                    format!("cannot take over the disk of {from}"),
+                    format!("{from} is empty now. Plan again."),
+                )
+            })?,
             Content::Own if volume.import_from.is_some() => format!("{}:0", storage()?),
             // The size of EFI and TPM state is Proxmox's to choose, whatever is sent.
-            Content::Own => format!(
-                "{}:{}",
-                storage()?,
-                gibibytes(volume.size.map_or(Size::gib(8), Extent::size))
-            ),
+            Content::Own => format!("{}:{}", storage()?, gibibytes(volume.size.map_or(Size::gib(8), Extent::size))),
         };
-        if let Some(source) = self
-            .guest
-            .drives()
-            .find(|drive| drive.is_data() && drive.volume == name && drive.slot != self.name)
+        if let Some(source) =
+            self.guest.drives().find(|drive| drive.is_data() && drive.volume == name && drive.slot != self.name)
         {
-            self.work
-                .offline
-                .extend([source.slot.clone(), self.name.to_owned()]);
-            self.work
-                .reattached
-                .insert(source.slot, self.name.to_owned());
+            self.work.offline.extend([source.slot.clone(), self.name.to_owned()]);
+            self.work.reattached.insert(source.slot, self.name.to_owned());
         }
 
         let mut properties = keys::parse(self.guest.place.kind, self.name, "");
         self.name_volume(&mut properties, &name)?;
-        merge(
-            self.guest.place.kind,
-            self.name,
-            &mut properties,
-            &volume.options,
-        )?;
+        merge(self.guest.place.kind, self.name, &mut properties, &volume.options)?;
         match (&volume.content, &volume.format) {
             (Content::Medium(_), _) => put(self.name, &mut properties, "media", "cdrom")?,
-            (Content::Own | Content::CloudInit, Some(format)) => {
-                put(self.name, &mut properties, "format", format)?
-            }
+            (Content::Own | Content::CloudInit, Some(format)) => put(self.name, &mut properties, "format", format)?,
             _ => {}
         }
-        let Some(image) = volume
-            .import_from
-            .as_ref()
-            .filter(|_| volume.content == Content::Own)
-        else {
+        let Some(image) = volume.import_from.as_ref().filter(|_| volume.content == Content::Own) else {
             self.work.edit.put(self.name, Some(properties.to_string()));
             return Ok(());
         };
-        if image
-            .split_once(':')
-            .is_some_and(|(_, name)| name.starts_with("iso/"))
-        {
+        if image.split_once(':').is_some_and(|(_, name)| name.starts_with("iso/")) {
             self.work.imports.push(Step::Import {
                 slot: self.name.to_owned(),
                 drive: properties.to_string(),
@@ -344,10 +242,7 @@ impl Slot<'_> {
         }
         self.work
             .imports
-            .extend(volume.size.map(|extent| Step::Grow {
-                slot: self.name.to_owned(),
-                size: extent.size(),
-            }));
+            .extend(volume.size.map(|extent| Step::Grow { slot: self.name.to_owned(), size: extent.size() }));
         // A disk that is only pending cannot be grown.
         if volume.size.is_some() && !super::vm::hot_plugs(self.guest, self.name) {
             self.work.offline.insert(self.name.to_owned());
@@ -357,12 +252,7 @@ impl Slot<'_> {
 
     fn adapt(&mut self, drive: &Drive, volume: &Volume) -> Result<(), Problem> {
         let mut properties = drive.properties.clone();
-        let mut changed = merge(
-            self.guest.place.kind,
-            self.name,
-            &mut properties,
-            &volume.options,
-        )?;
+        let mut changed = merge(self.guest.place.kind, self.name, &mut properties, &volume.options)?;
         match &volume.content {
             Content::Medium(medium) if *medium != drive.volume => {
                 self.name_volume(&mut properties, medium)?;
@@ -374,9 +264,9 @@ impl Slot<'_> {
                 self.relocate(drive, volume)?;
                 self.resize(drive, volume)?;
                 // Applying a pending entry would bring back the size that it remembers.
-                if let Some(size) = drive.size.filter(|size| {
-                    properties.get("size").and_then(|text| text.parse().ok()) != Some(*size)
-                }) {
+                if let Some(size) =
+                    drive.size.filter(|size| properties.get("size").and_then(|text| text.parse().ok()) != Some(*size))
+                {
                     put(self.name, &mut properties, "size", &size.to_string())?;
                     changed = true;
                 }
@@ -389,9 +279,7 @@ impl Slot<'_> {
     }
 
     fn relocate(&mut self, drive: &Drive, volume: &Volume) -> Result<(), Problem> {
-        let Some(storage) =
-            relocation(drive, volume).filter(|_| !matches!(volume.content, Content::Named(_)))
-        else {
+        let Some(storage) = relocation(drive, volume).filter(|_| !matches!(volume.content, Content::Named(_))) else {
             return Ok(());
         };
         self.require_ownership(drive, "moved")?;
@@ -417,9 +305,7 @@ impl Slot<'_> {
         let size = extent.size();
         // Attaching somebody else's volume says nothing about its size.
         let borrowed = drive.owner() != Some(self.guest.place.id)
-            && (!volume.managed
-                || lasting_name(&drive.volume).is_some()
-                || matches!(extent, Extent::AtLeast(_)));
+            && (!volume.managed || lasting_name(&drive.volume).is_some() || matches!(extent, Extent::AtLeast(_)));
         if borrowed || size == current || (size < current && matches!(extent, Extent::AtLeast(_))) {
             return Ok(());
         }
@@ -437,10 +323,7 @@ impl Slot<'_> {
         if self.guest.running && self.guest.in_force(self.name).is_none() {
             self.work.offline.insert(self.name.to_owned());
         }
-        self.work.storage.push(Step::Grow {
-            slot: self.name.to_owned(),
-            size,
-        });
+        self.work.storage.push(Step::Grow { slot: self.name.to_owned(), size });
         Ok(())
     }
 
@@ -448,28 +331,17 @@ impl Slot<'_> {
         if drive.owner() == Some(self.guest.place.id) {
             return Ok(());
         }
-        let detail = format!(
-            "It holds {}, which this guest does not own. Change the volume where it is defined.",
-            drive.volume
-        );
+        let detail =
+            format!("It holds {}, which this guest does not own. Change the volume where it is defined.", drive.volume);
         Err(self.refusal(format!("cannot be {action}"), detail))
     }
 
     fn name_volume(&self, properties: &mut PropertyString, name: &str) -> Result<(), Problem> {
-        put(
-            self.name,
-            properties,
-            keys::default_property(self.guest.place.kind, self.name).unwrap_or("file"),
-            name,
-        )
+        put(self.name, properties, keys::default_property(self.guest.place.kind, self.name).unwrap_or("file"), name)
     }
 
     fn refusal(&self, problem: String, detail: String) -> Problem {
-        Problem::new(
-            self.name,
-            format!("{} of {} {problem}", self.name, self.guest.place),
-            detail,
-        )
+        Problem::new(self.name, format!("{} of {} {problem}", self.name, self.guest.place), detail)
     }
 }
 
@@ -479,15 +351,11 @@ fn check_protection(guest: &Observed, work: &Work) -> Result<(), Problem> {
         keys::is_volume_slot(key) && (value.is_none() || guest.place.kind == Kind::Container)
     };
     match work.writes().find(blocked) {
-        Some((slot, _)) if guest.is_set("protection") && work.edit.get("protection").is_none() => {
-            Err(Problem::new(
-                slot,
-                format!("{} is protected", guest.place),
-                format!(
-                    "Proxmox refuses this change to {slot} while protection is on. Turn protection off for it."
-                ),
-            ))
-        }
+        Some((slot, _)) if guest.is_set("protection") && work.edit.get("protection").is_none() => Err(Problem::new(
+            slot,
+            format!("{} is protected", guest.place),
+            format!("Proxmox refuses this change to {slot} while protection is on. Turn protection off for it."),
+        )),
         _ => Ok(()),
     }
 }

@@ -86,35 +86,19 @@ impl OwnSeed {
         let password = self.hashed_password(guest);
         let [meta_data, user_data, vendor_data, network_config] =
             &self.texts(guest, &self.digest(guest), password, node);
-        Seed {
-            meta_data,
-            user_data,
-            vendor_data,
-            network_config,
-        }
-        .image()
+        Seed { meta_data, user_data, vendor_data, network_config }.image()
     }
 
     /// Whether the guest would have a static address and nobody to ask for names.
     pub(super) fn lacks_name_servers(&self, guest: &Observed) -> bool {
         let network = || network(guest, &Resolver::default()).unwrap_or_default();
-        self.network_data.is_empty()
-            && guest.get("nameserver").is_none()
-            && network().to_string().contains("static")
+        self.network_data.is_empty() && guest.get("nameserver").is_none() && network().to_string().contains("static")
     }
 
-    fn texts(
-        &self,
-        guest: &Observed,
-        instance: &str,
-        password: Option<String>,
-        node: &Resolver,
-    ) -> [String; 4] {
+    fn texts(&self, guest: &Observed, instance: &str, password: Option<String>, node: &Resolver) -> [String; 4] {
         // Clones share a template's seed, so it names no host and no MAC.
         let is_template = guest.is_set("template");
-        let name = guest
-            .get("name")
-            .map_or_else(|| format!("VM{}", guest.place.id), str::to_owned);
+        let name = guest.get("name").map_or_else(|| format!("VM{}", guest.place.id), str::to_owned);
         let host = name.split('.').next().unwrap_or_default();
         let mut meta = json!({ "instance-id": format!("pveform-{instance}") });
         let mut settings = account(guest, password);
@@ -125,9 +109,7 @@ impl OwnSeed {
             settings["hostname"] = host.into();
             settings["manage_etc_hosts"] = true.into();
             settings["fqdn"] = match guest.get("searchdomain").map(keys::words) {
-                Some(domains) if host == name && domains.len() == 1 => {
-                    format!("{host}.{}", domains[0]).into()
-                }
+                Some(domains) if host == name && domains.len() == 1 => format!("{host}.{}", domains[0]).into(),
                 _ => name.as_str().into(),
             };
         }
@@ -142,10 +124,7 @@ impl OwnSeed {
                 true => self.vendor_data.clone(),
                 false => or(&self.vendor_data, &settings),
             },
-            or(
-                &self.network_data,
-                &network.as_ref().map(yaml).unwrap_or_default(),
-            ),
+            or(&self.network_data, &network.as_ref().map(yaml).unwrap_or_default()),
         ]
     }
 
@@ -202,10 +181,7 @@ fn network(guest: &Observed, node: &Resolver) -> Option<Value> {
     let mut entries = Vec::new();
     for slot in &nics {
         let wanted = guest.properties(&slot.replace("net", "ipconfig"));
-        let families = [
-            ("ip", "gw", "dhcp4", "static"),
-            ("ip6", "gw6", "dhcp6", "static6"),
-        ];
+        let families = [("ip", "gw", "dhcp4", "static"), ("ip6", "gw6", "dhcp6", "static6")];
         let subnets = families.map(|(address, gateway, dhcp, fixed)| {
             Some(match (wanted.get(address)?, wanted.get(gateway)) {
                 ("manual", _) => return None,
@@ -270,11 +246,7 @@ impl Drive {
 impl Spec {
     /// Notes that the guest is stopped, so that starting it is not followed by a restart for the seed's sake.
     pub(crate) fn note_stop(&mut self) {
-        if let Want::Set(OwnSeed {
-            outset: Some(outset),
-            ..
-        }) = &mut self.seed
-        {
+        if let Want::Set(OwnSeed { outset: Some(outset), .. }) = &mut self.seed {
             outset.stopped = true;
         }
     }

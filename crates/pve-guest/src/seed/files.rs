@@ -13,11 +13,7 @@ use crate::{Drive, Guests, Observed, Problem, Spec, Want, boxed};
 
 impl Guests {
     /// Settles which storage of `node` gets the seed: the one that is asked for, or else any that takes ISOs.
-    pub(crate) async fn choose_seed_storage(
-        &self,
-        spec: &mut Spec,
-        node: &str,
-    ) -> Result<(), Problem> {
+    pub(crate) async fn choose_seed_storage(&self, spec: &mut Spec, node: &str) -> Result<(), Problem> {
         let Want::Set(seed) = &mut spec.seed else {
             return Ok(());
         };
@@ -25,10 +21,7 @@ impl Guests {
         let storages = self.storages_of(node).await;
         let storages = storages.map_err(|cause| Problem::failed(&summary, &cause))?;
         let usable = |row: &&Value| takes_isos(row) && row["active"].flag() != Some(false);
-        let names = storages
-            .iter()
-            .filter(usable)
-            .filter_map(|row| row["storage"].text());
+        let names = storages.iter().filter(usable).filter_map(|row| row["storage"].text());
         let rank = |name: &String| (seed.storage.as_ref() != Some(name), name != "local");
         let best = names.min_by_key(|name| (rank(name), name.clone()));
         seed.storage = Some(best.ok_or_else(|| {
@@ -42,11 +35,7 @@ impl Guests {
 
     /// Tells the planner what it cannot see in a configuration.
     #[boxed]
-    pub(crate) async fn prepare_seed(
-        &self,
-        spec: &mut Spec,
-        guest: &Observed,
-    ) -> Result<(), Problem> {
+    pub(crate) async fn prepare_seed(&self, spec: &mut Spec, guest: &Observed) -> Result<(), Problem> {
         let node = spec.node.clone().unwrap_or(guest.place.node.clone());
         self.choose_seed_storage(spec, &node).await?;
         let Some(mut seed) = spec.seed.value().cloned() else {
@@ -61,9 +50,7 @@ impl Guests {
         let storages = self.storages_of(&guest.place.node).await.map_err(failed)?;
         let storage = attached.as_ref().and_then(Drive::storage);
         seed.outset = Some(Outset {
-            shared: storages
-                .iter()
-                .any(|row| row["storage"].as_str() == storage && is_shared(row)),
+            shared: storages.iter().any(|row| row["storage"].as_str() == storage && is_shared(row)),
             lost: self.seed_is_lost(guest).await.map_err(failed)?,
             ..crate::plan::seed_outset(guest, &slot)
         });
@@ -75,8 +62,7 @@ impl Guests {
     /// Whether the file of the attached seed is gone, which keeps the VM from starting.
     pub async fn seed_is_lost(&self, guest: &Observed) -> pve::Result<bool> {
         let drive = guest.seed_drive();
-        let Some((drive, storage)) = drive.as_ref().zip(drive.as_ref().and_then(Drive::storage))
-        else {
+        let Some((drive, storage)) = drive.as_ref().zip(drive.as_ref().and_then(Drive::storage)) else {
             return Ok(false);
         };
         match self.isos(&guest.place.node, storage).await {
@@ -119,10 +105,7 @@ impl Guests {
         let path = path!("/nodes/{}/dns", guest.place.node);
         match self.client.get(path, Params::new()).await {
             Ok(dns) => Ok(Resolver {
-                servers: ["dns1", "dns2", "dns3"]
-                    .iter()
-                    .filter_map(|key| dns[key].text())
-                    .collect(),
+                servers: ["dns1", "dns2", "dns3"].iter().filter_map(|key| dns[key].text()).collect(),
                 search: dns["search"].text().unwrap_or_default(),
             }),
             Err(error) if error.is(pve::Kind::Forbidden) => Err(error.advise(
@@ -157,10 +140,7 @@ impl Guests {
         self.warn(Problem::new(
             "cicustom",
             format!("Old cloud-init data of {} was not deleted", guest.place),
-            format!(
-                "Files named {}*.iso are left on the storage. {cause}",
-                file_prefix(guest)
-            ),
+            format!("Files named {}*.iso are left on the storage. {cause}", file_prefix(guest)),
         ));
     }
 
@@ -168,26 +148,18 @@ impl Guests {
     #[boxed]
     async fn delete_seeds(&self, guest: &Observed, keeper: Option<&Observed>) -> pve::Result<()> {
         let filter = Params::new().with("type", "storage");
-        let storages = self
-            .client
-            .shared_list("/cluster/resources", filter)
-            .await?;
-        let attached = guest
-            .seed_drive()
-            .filter(|drive| drive.seed_owner() == Some(guest.place.id))
-            .map(|drive| drive.volume);
+        let storages = self.client.shared_list("/cluster/resources", filter).await?;
+        let attached =
+            guest.seed_drive().filter(|drive| drive.seed_owner() == Some(guest.place.id)).map(|drive| drive.volume);
         let home = keeper.unwrap_or(guest).place.node.as_str();
         let mut rows: Vec<&Value> = storages.iter().filter(|row| takes_isos(row)).collect();
         rows.sort_by_key(|row| row["node"] != home);
         let mut seen_shared = BTreeSet::new();
         for row in rows {
-            let (Some(node), Some(storage)) = (row["node"].as_str(), row["storage"].as_str())
-            else {
+            let (Some(node), Some(storage)) = (row["node"].as_str(), row["storage"].as_str()) else {
                 continue;
             };
-            if (node != home && row["status"] != "available")
-                || (is_shared(row) && !seen_shared.insert(storage))
-            {
+            if (node != home && row["status"] != "available") || (is_shared(row) && !seen_shared.insert(storage)) {
                 continue;
             }
             let files = match self.isos(node, storage).await {
@@ -196,9 +168,7 @@ impl Guests {
                 Err(error)
                     if !error.is_transient()
                         && !error.is(pve::Kind::Cancelled)
-                        && !attached
-                            .iter()
-                            .any(|volume| volume.starts_with(&format!("{storage}:"))) =>
+                        && !attached.iter().any(|volume| volume.starts_with(&format!("{storage}:"))) =>
                 {
                     continue;
                 }
@@ -207,16 +177,12 @@ impl Guests {
             let prefix = format!("{storage}:{}", file_prefix(keeper.unwrap_or(guest)));
             for file in files {
                 let ours = file.starts_with(&prefix) || attached.as_ref() == Some(&file);
-                let in_use = (node == home || is_shared(row))
-                    && keeper.is_some_and(|keeper| refers_to(keeper, &file));
+                let in_use = (node == home || is_shared(row)) && keeper.is_some_and(|keeper| refers_to(keeper, &file));
                 if !ours || in_use || self.clones_need(guest, &file).await? {
                     continue;
                 }
                 let path = content_path(node, storage);
-                let deleted = self
-                    .client
-                    .run_to_end(Method::DELETE, path.join(&file), Params::new())
-                    .await;
+                let deleted = self.client.run_to_end(Method::DELETE, path.join(&file), Params::new()).await;
                 self.client.forget_list(path);
                 deleted?;
             }

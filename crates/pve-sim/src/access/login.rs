@@ -42,22 +42,13 @@ impl Totp {
     fn code(&self, time: u64) -> String {
         let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &self.secret);
         let tag = hmac::sign(&key, &(time / 30).to_be_bytes());
-        let word = tag
-            .as_ref()
-            .iter()
-            .skip(usize::from(tag.as_ref()[19] & 15))
-            .take(4);
-        format!(
-            "{:06}",
-            (word.fold(0, |sum, byte| sum << 8 | u32::from(*byte)) & 0x7fff_ffff) % 1_000_000
-        )
+        let word = tag.as_ref().iter().skip(usize::from(tag.as_ref()[19] & 15)).take(4);
+        format!("{:06}", (word.fold(0, |sum, byte| sum << 8 | u32::from(*byte)) & 0x7fff_ffff) % 1_000_000)
     }
 
     fn accepts(&mut self, code: &str, now: u64) -> bool {
-        let right = self.wrong_codes < MAX_WRONG_CODES
-            && [now - 30, now, now + 30]
-                .iter()
-                .any(|t| self.code(*t) == code);
+        let right =
+            self.wrong_codes < MAX_WRONG_CODES && [now - 30, now, now + 30].iter().any(|t| self.code(*t) == code);
         self.wrong_codes = if right { 0 } else { self.wrong_codes + 1 };
         right
     }
@@ -68,15 +59,7 @@ impl Sim {
     pub fn require_totp(&self, user: &str) -> Result<String> {
         let mut state = self.cluster.state();
         let (now, secret) = (state.now(), std::array::from_fn(|_| state.rng.u8(..)));
-        Ok(state
-            .access
-            .user_mut(user)?
-            .totp
-            .get_or_insert(Totp {
-                secret,
-                wrong_codes: 0,
-            })
-            .code(now))
+        Ok(state.access.user_mut(user)?.totp.get_or_insert(Totp { secret, wrong_codes: 0 }).code(now))
     }
 
     /// Makes every ticket issued so far invalid.
@@ -87,30 +70,17 @@ impl Sim {
 
 impl Access {
     /// The caller's user or token id, or else the reason phrase of the 401.
-    pub fn authenticate(
-        &self,
-        call: &Call,
-        offered: &Credentials,
-        now: u64,
-    ) -> Result<String, &'static str> {
+    pub fn authenticate(&self, call: &Call, offered: &Credentials, now: u64) -> Result<String, &'static str> {
         const FAILED: &str = "Authentication failed!";
         let path = call.path.trim_end_matches('/');
         if path == "/access/ticket" || (call.method == "GET" && path == "/access/domains") {
             return Ok(String::new());
         }
         let Some(ticket) = &offered.ticket else {
-            return self
-                .token_holder(offered.token.as_deref().ok_or("No ticket")?, now)
-                .ok_or(FAILED);
+            return self.token_holder(offered.token.as_deref().ok_or("No ticket")?, now).ok_or(FAILED);
         };
-        let user = self
-            .ticket_holder(ticket, now)
-            .filter(|user| self.is_active(user, now))
-            .ok_or(FAILED)?;
-        let issued = offered
-            .csrf
-            .as_deref()
-            .and_then(|csrf| fresh(csrf.split(':').next()?, now));
+        let user = self.ticket_holder(ticket, now).filter(|user| self.is_active(user, now)).ok_or(FAILED)?;
+        let issued = offered.csrf.as_deref().and_then(|csrf| fresh(csrf.split(':').next()?, now));
         if call.method != "GET"
             && !call.is_upload()
             && issued.is_none_or(|time| offered.csrf != Some(self.csrf(user, time)))
@@ -121,15 +91,11 @@ impl Access {
     }
 
     pub fn user_mut(&mut self, id: &str) -> Result<&mut super::User> {
-        self.users
-            .get_mut(id)
-            .ok_or_else(|| Error::new(format!("no such user ('{id}')")))
+        self.users.get_mut(id).ok_or_else(|| Error::new(format!("no such user ('{id}')")))
     }
 
     fn is_active(&self, user: &str, now: u64) -> bool {
-        self.users
-            .get(user)
-            .is_some_and(|user| !user.disabled && (user.expire == 0 || user.expire >= now))
+        self.users.get(user).is_some_and(|user| !user.disabled && (user.expire == 0 || user.expire >= now))
     }
 
     fn token_holder(&self, offered: &str, now: u64) -> Option<String> {
@@ -149,17 +115,11 @@ impl Access {
     /// `subject` is the user, or the challenge in a ticket that still needs its second factor.
     fn ticket(&self, subject: &str, user: &str, time: u64) -> String {
         let plain = format!("PVE:{subject}:{time:08X}");
-        format!(
-            "{plain}::{}",
-            STANDARD.encode(self.sign(hmac::HMAC_SHA512, &format!("{plain}:{user}")))
-        )
+        format!("{plain}::{}", STANDARD.encode(self.sign(hmac::HMAC_SHA512, &format!("{plain}:{user}"))))
     }
 
     fn csrf(&self, user: &str, time: u64) -> String {
-        format!(
-            "{time:08X}:{}",
-            STANDARD_NO_PAD.encode(self.sign(hmac::HMAC_SHA256, &format!("{time}:{user}")))
-        )
+        format!("{time:08X}:{}", STANDARD_NO_PAD.encode(self.sign(hmac::HMAC_SHA256, &format!("{time}:{user}"))))
     }
 
     fn sign(&self, algorithm: hmac::Algorithm, text: &str) -> hmac::Tag {
@@ -183,15 +143,9 @@ impl Access {
         if self.ticket_holder(password, now) == Some(user) {
             return Some(true);
         }
-        let account = self
-            .users
-            .get_mut(user)
-            .filter(|account| account.password.as_deref() == Some(password))?;
+        let account = self.users.get_mut(user).filter(|account| account.password.as_deref() == Some(password))?;
         match &mut account.totp {
-            Some(totp) => call
-                .get("otp")
-                .is_none_or(|code| totp.accepts(code, now))
-                .then_some(false),
+            Some(totp) => call.get("otp").is_none_or(|code| totp.accepts(code, now)).then_some(false),
             None => Some(true),
         }
     }
@@ -200,11 +154,7 @@ impl Access {
     fn capabilities(&self, user: &str) -> Value {
         let areas: [(&str, &str, &[&str]); 7] = [
             ("vms", "/vms", &["VM.", "Permissions."]),
-            (
-                "access",
-                "/access/groups",
-                &["User.", "Group.", "Permissions."],
-            ),
+            ("access", "/access/groups", &["User.", "Group.", "Permissions."]),
             ("storage", "/storage", &["Datastore.", "Permissions."]),
             ("nodes", "/nodes", &["Sys.", "Permissions."]),
             ("sdn", "/sdn", &["SDN.", "Permissions."]),
@@ -216,18 +166,10 @@ impl Access {
                 Some("pool") => matches!(area, "vms" | "storage"),
                 first => first == Some(area),
             };
-            let paths = self
-                .acl
-                .keys()
-                .map(|grant| grant.path.as_str())
-                .filter(within)
-                .chain([top]);
+            let paths = self.acl.keys().map(|grant| grant.path.as_str()).filter(within).chain([top]);
             let all = paths.flat_map(|path| self.privileges(user, path).into_keys());
             let own = all.filter(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)));
-            (
-                area.to_owned(),
-                own.map(|name| (name, 1)).collect::<Value>(),
-            )
+            (area.to_owned(), own.map(|name| (name, 1)).collect::<Value>())
         };
         areas.into_iter().map(held).collect()
     }
@@ -235,9 +177,7 @@ impl Access {
 
 /// The time in a ticket or CSRF token, unless it has expired.
 fn fresh(hex: &str, now: u64) -> Option<u64> {
-    u64::from_str_radix(hex, 16)
-        .ok()
-        .filter(|issued| now < issued.saturating_add(TICKET_SECONDS))
+    u64::from_str_radix(hex, 16).ok().filter(|issued| now < issued.saturating_add(TICKET_SECONDS))
 }
 
 fn log_in(state: &mut State, call: &Call) -> Result<Value> {
@@ -246,13 +186,9 @@ fn log_in(state: &mut State, call: &Call) -> Result<Value> {
         (name, _) => name.to_owned(),
     };
     let now = state.now();
-    let complete = state
-        .access
-        .verify_login(&user, call.require("password")?, call, now);
+    let complete = state.access.verify_login(&user, call.require("password")?, call, now);
     let complete = complete.ok_or_else(|| Error::with_status(401, "authentication failure"))?;
-    let ticket = state
-        .access
-        .ticket(if complete { &user } else { CHALLENGE }, &user, now);
+    let ticket = state.access.ticket(if complete { &user } else { CHALLENGE }, &user, now);
     let mut reply = json!({"username": user, "ticket": ticket, "CSRFPreventionToken": state.access.csrf(&user, now)});
     if complete {
         reply["cap"] = state.access.capabilities(&user);
@@ -272,46 +208,21 @@ fn permissions(state: &mut State, call: &Call) -> Result<Value> {
         access.check(&call.user, "/access", &["Sys.Audit"])?;
     }
     let held = |path: &str| -> BTreeMap<_, _> {
-        access
-            .privileges(id, &normalize_path(path))
-            .into_iter()
-            .map(|(name, flag)| (name, u8::from(flag)))
-            .collect()
+        access.privileges(id, &normalize_path(path)).into_iter().map(|(name, flag)| (name, u8::from(flag))).collect()
     };
     if let Some(path) = call.get("path") {
         return Ok(json!({path: held(path)}));
     }
-    let tops = [
-        "/",
-        "/access",
-        "/access/groups",
-        "/nodes",
-        "/pool",
-        "/sdn",
-        "/storage",
-        "/vms",
-    ];
+    let tops = ["/", "/access", "/access/groups", "/nodes", "/pool", "/sdn", "/storage", "/vms"];
     let mut paths: BTreeSet<_> = tops.map(String::from).into();
     for grant in access.acl.keys() {
-        let ends = grant
-            .path
-            .match_indices('/')
-            .skip(1)
-            .map(|(at, _)| at)
-            .chain([grant.path.len()]);
+        let ends = grant.path.match_indices('/').skip(1).map(|(at, _)| at).chain([grant.path.len()]);
         paths.extend(ends.map(|end| grant.path[..end].to_owned()));
     }
     for pool in access.pools.values() {
         paths.extend(pool.guests.iter().map(|vmid| format!("/vms/{vmid}")));
-        paths.extend(
-            pool.storages
-                .iter()
-                .map(|storage| format!("/storage/{storage}")),
-        );
+        paths.extend(pool.storages.iter().map(|storage| format!("/storage/{storage}")));
     }
-    let all = paths
-        .iter()
-        .map(|path| (path, held(path)))
-        .filter(|(_, held)| !held.is_empty());
+    let all = paths.iter().map(|path| (path, held(path))).filter(|(_, held)| !held.is_empty());
     Ok(all.map(|(path, held)| (path, json!(held))).collect())
 }

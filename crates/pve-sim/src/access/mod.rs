@@ -80,21 +80,10 @@ pub struct Pool {
 
 impl Access {
     pub fn new(pve: Release, password: &str) -> Self {
-        let secret = crate::ROOT_TOKEN
-            .rsplit('=')
-            .next()
-            .unwrap_or_default()
-            .into();
+        let secret = crate::ROOT_TOKEN.rsplit('=').next().unwrap_or_default().into();
         let root = User {
             texts: [("email".into(), "root@example.invalid".into())].into(),
-            tokens: [(
-                "sim".into(),
-                Token {
-                    secret,
-                    ..Token::default()
-                },
-            )]
-            .into(),
+            tokens: [("sim".into(), Token { secret, ..Token::default() })].into(),
             password: Some(password.into()),
             ..User::default()
         };
@@ -112,9 +101,7 @@ impl Access {
     /// Forgets a destroyed guest's ACLs and pool membership.
     pub fn remove_guest(&mut self, vmid: u32) {
         self.remove_path(&format!("/vms/{vmid}"));
-        self.pools
-            .values_mut()
-            .for_each(|pool| pool.guests.retain(|member| *member != vmid));
+        self.pools.values_mut().for_each(|pool| pool.guests.retain(|member| *member != vmid));
     }
 
     pub fn remove_path(&mut self, path: &str) {

@@ -48,9 +48,7 @@ impl Op {
     pub fn refuse_unless_root(&self, options: &str) -> Result<()> {
         let given = |option: &&str| self.params.text(option).is_some_and(|value| value != "0");
         match options.split_whitespace().find(given) {
-            Some(option) if !self.is_root() => {
-                Err(Error::param(option, "Only root may use this option."))
-            }
+            Some(option) if !self.is_root() => Err(Error::param(option, "Only root may use this option.")),
             _ => Ok(()),
         }
     }
@@ -71,9 +69,7 @@ impl Op {
         if vlans.is_empty() {
             return self.require(&path, &["SDN.Use"]);
         }
-        vlans
-            .iter()
-            .try_for_each(|vlan| self.require(&format!("{path}/{vlan}"), &["SDN.Use"]))
+        vlans.iter().try_for_each(|vlan| self.require(&format!("{path}/{vlan}"), &["SDN.Use"]))
     }
 
     pub fn check_bridge_exists(&self, nic: &Nic) -> Result<()> {
@@ -103,9 +99,7 @@ impl Op {
                 _ => false,
             };
             if !allowed || list(&registered).any(|known| known == tag) {
-                return Err(Error::forbidden(format!(
-                    "/, Sys.Modify for modifying tag '{tag}'"
-                )));
+                return Err(Error::forbidden(format!("/, Sys.Modify for modifying tag '{tag}'")));
             }
         }
         Ok(())
@@ -152,11 +146,7 @@ impl Op {
         if self.volume(volume).is_err() {
             fail!("script '{volume}' does not exist");
         }
-        let mode = self
-            .state()
-            .storage
-            .find(&self.node, volume)
-            .and_then(|file| file.blob.as_ref()?.mode);
+        let mode = self.state().storage.find(&self.node, volume).and_then(|file| file.blob.as_ref()?.mode);
         if mode.is_some_and(|mode| mode & 0o111 == 0) {
             fail!("script '{volume}' is not executable");
         }
@@ -169,14 +159,11 @@ impl Op {
         for param in ["revert", "delete"] {
             for key in named(param) {
                 if self.params.has(key) {
-                    let text =
-                        format!("you can't use '-{key}' and -{param} {key}' at the same time");
+                    let text = format!("you can't use '-{key}' and -{param} {key}' at the same time");
                     return Err(Error::param("delete", text));
                 }
                 if param == "delete" && named("revert").any(|other| other == key) {
-                    let text = format!(
-                        "you can't use '-delete {key}' and -revert {key}' at the same time"
-                    );
+                    let text = format!("you can't use '-delete {key}' and -revert {key}' at the same time");
                     return Err(Error::param("revert", text));
                 }
                 if !is_option(key) {

@@ -57,11 +57,7 @@ impl Network<'_> {
             mac: mac.to_owned(),
             addresses: addresses.iter().filter_map(|a| a.parse().ok()).collect(),
         };
-        let mut all = vec![fixed(
-            "lo",
-            "00:00:00:00:00:00",
-            &["127.0.0.1/8", "::1/128"],
-        )];
+        let mut all = vec![fixed("lo", "00:00:00:00:00:00", &["127.0.0.1/8", "::1/128"])];
         if self.behaviour.docker {
             all.push(fixed("docker0", "02:42:0a:00:00:01", &["172.17.0.1/16"]));
             all.push(fixed("veth0", "02:42:0a:00:00:02", &[]));
@@ -81,11 +77,7 @@ impl Network<'_> {
             if self.kind == Kind::Vm {
                 addresses.push(from_mac(LINK_LOCAL, &mac));
             }
-            all.push(Interface {
-                name,
-                mac,
-                addresses,
-            });
+            all.push(Interface { name, mac, addresses });
         }
         all
     }
@@ -100,9 +92,7 @@ impl Network<'_> {
         let generation = self.boots * u32::from(self.behaviour.new_lease_each_boot);
         let ipv4 = match wanted.get("ip") {
             _ if self.behaviour.no_ipv4 => None,
-            Some("dhcp") if connected && self.uptime >= self.leases_at => {
-                Some(leases.of(mac, generation))
-            }
+            Some("dhcp") if connected && self.uptime >= self.leases_at => Some(leases.of(mac, generation)),
             other => other.and_then(|text| text.parse().ok()),
         };
         let automatic = self.behaviour.slaac || matches!(wanted.get("ip6"), Some("auto" | "dhcp"));
@@ -133,8 +123,7 @@ impl Interface {
         let counters = ["bytes", "dropped", "errs", "packets"].into_iter();
         let counters = counters.flat_map(|name| [format!("rx-{name}"), format!("tx-{name}")]);
         let statistics: Value = counters.map(|name| (name, 0)).collect();
-        let mut entry =
-            json!({ "name": self.name, "hardware-address": self.mac, "statistics": statistics });
+        let mut entry = json!({ "name": self.name, "hardware-address": self.mac, "statistics": statistics });
         if !self.addresses.is_empty() {
             entry["ip-addresses"] = self.listed(["ipv4", "ipv6"], Value::from);
         }

@@ -32,11 +32,7 @@ pub struct Backup {
 pub async fn vzdump(op: Op) -> Result<Value> {
     let store = op.store(op.params.get("storage").unwrap_or("local"))?;
     op.require_space(&store.id)?;
-    let named = op
-        .call
-        .list("vmid")
-        .into_iter()
-        .filter_map(|id| id.parse().ok());
+    let named = op.call.list("vmid").into_iter().filter_map(|id| id.parse().ok());
     let mut ids: Vec<u32> = named.collect();
     if op.params.flag("all") || op.params.has("pool") {
         let state = op.state();
@@ -49,23 +45,14 @@ pub async fn vzdump(op: Op) -> Result<Value> {
         return Err(Error::param("vmid", "property is missing"));
     }
     // Guests on other nodes are those nodes' business.
-    ids.retain(|&id| {
-        op.state()
-            .guests
-            .node_of(id)
-            .is_none_or(|node| node == op.node)
-    });
+    ids.retain(|&id| op.state().guests.node_of(id).is_none_or(|node| node == op.node));
     if ids.is_empty() {
         return Ok("OK".into());
     }
     for &id in &ids {
         op.require(&format!("/vms/{id}"), &["VM.Backup"])?;
     }
-    let only = if let [id] = ids[..] {
-        id.to_string()
-    } else {
-        String::new()
-    };
+    let only = if let [id] = ids[..] { id.to_string() } else { String::new() };
     op.spawn_as("vzdump", &only, |op| async move {
         if !store.holds("backup") {
             fail!(
@@ -89,33 +76,20 @@ async fn back_up(mut op: Op, storage: &str) -> Result<()> {
         fail!("unable to find VM '{}'", op.id);
     };
     op.kind = kind;
-    op.log(format!(
-        "INFO: Starting Backup of VM {} ({})",
-        op.id,
-        kind.path()
-    ));
+    op.log(format!("INFO: Starting Backup of VM {} ({})", op.id, kind.path()));
     let lock = op.lock().await?;
     let mut settings = op.unlocked_config()?.current;
     if op.param("mode") == "stop" && op.is_running() {
-        op.halt(Halt::Ask {
-            timeout: Some(STOP_TIMEOUT),
-            force: false,
-        })
-        .await?;
+        op.halt(Halt::Ask { timeout: Some(STOP_TIMEOUT), force: false }).await?;
         op.boot().await?;
     }
     let _locked = Undo::locking(&op, "backup")?;
     drop(lock);
-    settings
-        .0
-        .retain(|key, _| !is_unused(key) && key != "parent");
+    settings.0.retain(|key, _| !is_unused(key) && key != "parent");
     let mut images = BTreeMap::new();
     for (key, disk) in settings.disks() {
         let by_default = kind == Kind::Vm || key == "rootfs";
-        let included = disk
-            .options
-            .get("backup")
-            .map_or(by_default, |flag| flag == "1");
+        let included = disk.options.get("backup").map_or(by_default, |flag| flag == "1");
         if included && !disk.is_cdrom() && !disk.is_path() {
             images.insert(key, op.volume(&disk.volume)?);
         }
@@ -124,17 +98,8 @@ async fn back_up(mut op: Op, storage: &str) -> Result<()> {
     let path = op.state().storage.path(&archive)?;
     op.log(format!("INFO: creating vzdump archive '{path}'"));
     op.spend(typical::COPY_DISK).await?;
-    op.state()
-        .storage
-        .put_file(&op.node, &archive, Blob::of_size(MIB))?;
-    op.state().guests.backups.insert(
-        archive,
-        Backup {
-            kind,
-            settings,
-            images,
-        },
-    );
+    op.state().storage.put_file(&op.node, &archive, Blob::of_size(MIB))?;
+    op.state().guests.backups.insert(archive, Backup { kind, settings, images });
     op.log(format!("INFO: Finished Backup of VM {}", op.id));
     Ok(())
 }
@@ -148,18 +113,11 @@ fn archive_name(op: &Op, storage: &str) -> String {
         _ => "",
     };
     let mut names = (op.epoch() as i64..).map(|second| {
-        let time = jiff::Timestamp::from_second(second)
-            .unwrap_or_default()
-            .strftime("%Y_%m_%d-%H_%M_%S");
+        let time = jiff::Timestamp::from_second(second).unwrap_or_default().strftime("%Y_%m_%d-%H_%M_%S");
         let (kind, format) = (op.kind.path(), op.kind.pick("vma", "tar"));
-        format!(
-            "{storage}:backup/vzdump-{kind}-{}-{time}.{format}{compression}",
-            op.id
-        )
+        format!("{storage}:backup/vzdump-{kind}-{}-{time}.{format}{compression}", op.id)
     });
-    names
-        .find(|name| op.volume(name).is_err())
-        .unwrap_or_default()
+    names.find(|name| op.volume(name).is_err()).unwrap_or_default()
 }
 
 pub fn extract_config(state: &mut State, call: &Call) -> Result<Value> {
@@ -171,12 +129,7 @@ pub fn extract_config(state: &mut State, call: &Call) -> Result<Value> {
 fn find(state: &State, node: &str, archive: &str) -> Result<Backup> {
     state.storage.size(node, archive)?;
     let unreadable = || Error::new(format!("ERROR: file '{archive}' is not a readable archive"));
-    state
-        .guests
-        .backups
-        .get(archive)
-        .cloned()
-        .ok_or_else(unreadable)
+    state.guests.backups.get(archive).cloned().ok_or_else(unreadable)
 }
 
 /// Makes a guest from an archive, with `overrides` over the settings that it holds.
@@ -186,14 +139,10 @@ pub fn restore(op: Op, overrides: Settings) -> Result<Value> {
     let context = format!("unable to restore {} {}", op.kind.label(), op.id);
     let old = op.config().ok().filter(|_| op.params.flag("force"));
     let mut undo = match &old {
-        None => op
-            .reserve("create")
-            .map_err(|error| error.prefixed(format!("{context} - ")))?,
-        Some(_) if op.is_running() => fail!(
-            "{context} - {}",
-            op.kind
-                .pick("vm is running", "can't overwrite running container")
-        ),
+        None => op.reserve("create").map_err(|error| error.prefixed(format!("{context} - ")))?,
+        Some(_) if op.is_running() => {
+            fail!("{context} - {}", op.kind.pick("vm is running", "can't overwrite running container"))
+        }
         Some(old) => {
             old.check_protection(&context)?;
             op.unlocked_config()?;
@@ -210,13 +159,7 @@ pub fn restore(op: Op, overrides: Settings) -> Result<Value> {
     })
 }
 
-async fn unpack(
-    op: &Op,
-    archive: &str,
-    overrides: Settings,
-    old: Option<Config>,
-    undo: &mut Undo,
-) -> Result<()> {
+async fn unpack(op: &Op, archive: &str, overrides: Settings, old: Option<Config>, undo: &mut Undo) -> Result<()> {
     let backup = find(&op.state(), &op.node, archive)?;
     if backup.kind != op.kind {
         fail!("'{archive}' is a backup of another kind of guest");
@@ -258,34 +201,20 @@ async fn unpack(
 }
 
 /// A VM's disk that was left out of the backup is dropped; a mount point comes back empty.
-async fn restore_disk(
-    op: &Op,
-    mut disk: Disk,
-    image: Option<&Image>,
-    undo: &mut Undo,
-) -> Result<Option<Disk>> {
+async fn restore_disk(op: &Op, mut disk: Disk, image: Option<&Image>, undo: &mut Undo) -> Result<Option<Disk>> {
     let Some(own_storage) = disk.storage().filter(|_| !disk.is_removable()) else {
         return Ok(Some(disk));
     };
     if op.kind == Kind::Vm && image.is_none() && !disk.is_cloudinit() {
         return Ok(None);
     }
-    let chosen = op
-        .params
-        .get("storage")
-        .unwrap_or(op.kind.pick(own_storage, "local"));
-    let recorded = image
-        .map(|image| image.size)
-        .or(disk.size())
-        .unwrap_or(CLOUDINIT_SIZE);
+    let chosen = op.params.get("storage").unwrap_or(op.kind.pick(own_storage, "local"));
+    let recorded = image.map(|image| image.size).or(disk.size()).unwrap_or(CLOUDINIT_SIZE);
     let (storage, size) = disk.allocation().unwrap_or((chosen, recorded));
     let store = op.store(storage)?;
     op.require_space(storage)?;
     if !store.holds(op.kind.content()) {
-        fail!(
-            "Content type '{}' is not available on storage '{storage}'",
-            op.kind.content()
-        );
+        fail!("Content type '{}' is not available on storage '{storage}'", op.kind.content());
     }
     let format = image.map(|image| image.format.as_str());
     let request = NewVolume {

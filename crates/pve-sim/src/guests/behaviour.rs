@@ -65,11 +65,7 @@ impl Behaviour {
     /// What a guest of this name does unless a test says otherwise.
     pub(super) fn by_name(name: &str) -> Self {
         let silent = name.contains("noagent");
-        Self {
-            agent_dead: silent,
-            ignores_shutdown: silent,
-            ..Self::default()
-        }
+        Self { agent_dead: silent, ignores_shutdown: silent, ..Self::default() }
     }
 }
 

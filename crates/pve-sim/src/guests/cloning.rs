@@ -55,15 +55,10 @@ fn clone_vm(op: Op, new: Op) -> Result<Value> {
         check_id(&new)?;
         let taken = |_| {
             let file = format!("/etc/pve/{}", new.config_path());
-            Error::new(format!(
-                "close (rename) atomic file '{file}' failed: File exists"
-            ))
+            Error::new(format!("close (rename) atomic file '{file}' failed: File exists"))
         };
         let undo = new.reserve("clone").map_err(taken)?;
-        op.log(format!(
-            "creating a clone of VM {} with ID {}",
-            op.id, new.id
-        ));
+        op.log(format!("creating a clone of VM {} with ID {}", op.id, new.id));
         copy(&op, source, undo, new.id).await
     })
 }
@@ -77,10 +72,7 @@ async fn clone_container(op: Op, new: Op) -> Result<Value> {
     drop(lock);
     op.spawn("vzclone", move |op| async move {
         let _locked = locked;
-        op.log(format!(
-            "creating a clone of container {} with ID {}",
-            op.id, new.id
-        ));
+        op.log(format!("creating a clone of container {} with ID {}", op.id, new.id));
         copy(&op, source, undo, new.id).await
     })
 }
@@ -154,10 +146,7 @@ async fn copy(op: &Op, source: Source, mut undo: Undo, id: u32) -> Result<()> {
         }
     }
     op.spend(typical::LINKED_CLONE).await?;
-    new.write(Config {
-        raw: source.config.raw,
-        ..Config::of(settings)
-    })?;
+    new.write(Config { raw: source.config.raw, ..Config::of(settings) })?;
     if let Some(target) = remote_target(op) {
         new.with_guest(|guest| guest.node = target.to_owned())?;
     }
@@ -166,30 +155,14 @@ async fn copy(op: &Op, source: Source, mut undo: Undo, id: u32) -> Result<()> {
     new.join_pool().await
 }
 
-async fn clone_disk(
-    new: &Op,
-    key: &str,
-    mut disk: Disk,
-    full: bool,
-    undo: &mut Undo,
-) -> Result<Disk> {
+async fn clone_disk(new: &Op, key: &str, mut disk: Disk, full: bool, undo: &mut Undo) -> Result<Disk> {
     let noun = new.kind.pick("drive", "mountpoint");
     if full || always_copied(key, &disk) {
-        new.log(format!(
-            "create full clone of {noun} {key} ({})",
-            disk.volume
-        ));
-        let to = Destination {
-            storage: new.params.get("storage"),
-            format: new.params.get("format"),
-            is_move: false,
-        };
+        new.log(format!("create full clone of {noun} {key} ({})", disk.volume));
+        let to = Destination { storage: new.params.get("storage"), format: new.params.get("format"), is_move: false };
         return new.copy_disk(key, &disk, to, undo).await;
     }
-    new.log(format!(
-        "create linked clone of {noun} {key} ({})",
-        disk.volume
-    ));
+    new.log(format!("create linked clone of {noun} {key} ({})", disk.volume));
     disk.volume = new.link(&disk.volume).await?;
     undo.volumes.push(disk.volume.clone());
     disk.options.take("format");
@@ -199,14 +172,10 @@ async fn clone_disk(
 /// The source's settings, with whatever identifies a guest made anew.
 fn inherit(op: &Op, mut settings: Settings) -> Settings {
     let dropped = "template parent snaptime vmstate lock";
-    settings
-        .0
-        .retain(|key, _| !is_unused(key) && !among(key, dropped));
+    settings.0.retain(|key, _| !is_unused(key) && !among(key, dropped));
     op.renew_identity(&mut settings);
     if op.kind == Kind::Vm {
-        let name = settings
-            .get("name")
-            .map_or(op.id.to_string(), str::to_owned);
+        let name = settings.get("name").map_or(op.id.to_string(), str::to_owned);
         settings.set("name", format!("Copy-of-VM-{name}"));
     }
     for key in ["name", "hostname", "description"] {

@@ -67,9 +67,7 @@ impl Settings {
             ("description", Kind::Vm) => value.trim_end().to_owned(),
             ("description", Kind::Container) => format!("{}\n", value.trim_end_matches('\n')),
             _ if value.trim().is_empty() => " ".to_owned(),
-            _ if among(key, NUMERIC) => {
-                value.parse::<i64>().map_or(value.into(), |n| n.to_string())
-            }
+            _ if among(key, NUMERIC) => value.parse::<i64>().map_or(value.into(), |n| n.to_string()),
             _ => value.trim().to_owned(),
         };
         self.set(key, value);
@@ -141,11 +139,9 @@ impl Settings {
     /// Records a volume under the lowest free `unusedN`, and returns that key.
     pub fn add_unused(&mut self, volume: &str) -> String {
         let known = self.iter().find(|(k, v)| is_unused(k) && *v == volume);
-        let key = known.map(|(key, _)| key.to_owned()).or_else(|| {
-            (0..)
-                .map(|index| format!("unused{index}"))
-                .find(|key| !self.has(key))
-        });
+        let key = known
+            .map(|(key, _)| key.to_owned())
+            .or_else(|| (0..).map(|index| format!("unused{index}")).find(|key| !self.has(key)));
         let key = key.unwrap_or_default();
         self.set(&key, volume);
         key
@@ -176,10 +172,7 @@ pub struct Config {
 
 impl Config {
     pub fn of(current: Settings) -> Self {
-        Self {
-            current,
-            ..Self::default()
-        }
+        Self { current, ..Self::default() }
     }
 
     pub fn digest(&self) -> String {
@@ -198,18 +191,14 @@ impl Config {
         let mut merged = self.current.clone();
         merged.0.extend(self.pending.0.clone());
         // Proxmox tests the value's truth here, so a `0` that is being deleted still shows.
-        merged
-            .0
-            .retain(|key, value| !self.deletions.contains_key(key) || value == "0");
+        merged.0.retain(|key, value| !self.deletions.contains_key(key) || value == "0");
         merged
     }
 
     /// Drops pending entries that would change nothing.
     pub fn drop_idle_changes(&mut self) {
         let current = &self.current;
-        self.pending
-            .0
-            .retain(|key, value| current.get(key) != Some(value));
+        self.pending.0.retain(|key, value| current.get(key) != Some(value));
         self.deletions.retain(|key, _| current.has(key));
     }
 
@@ -234,24 +223,18 @@ impl Config {
     }
 
     pub fn sections(&self) -> impl Iterator<Item = &Settings> {
-        [&self.current, &self.pending]
-            .into_iter()
-            .chain(self.snapshots.values())
+        [&self.current, &self.pending].into_iter().chain(self.snapshots.values())
     }
 
     pub fn sections_mut(&mut self) -> impl Iterator<Item = &mut Settings> {
-        [&mut self.current, &mut self.pending]
-            .into_iter()
-            .chain(self.snapshots.values_mut())
+        [&mut self.current, &mut self.pending].into_iter().chain(self.snapshots.values_mut())
     }
 
     /// Every volume that any section names, once, with the first key that names it.
     pub fn all_volumes(&self) -> Vec<(String, Disk)> {
         let mut seen = BTreeSet::new();
         let volumes = self.sections().flat_map(Settings::volumes);
-        volumes
-            .filter(|(_, disk)| seen.insert(disk.volume.clone()))
-            .collect()
+        volumes.filter(|(_, disk)| seen.insert(disk.volume.clone())).collect()
     }
 
     pub fn in_snapshot(&self, volume: &str) -> bool {
@@ -284,9 +267,7 @@ impl View {
 
     pub fn settings(self, settings: &Settings) -> Map<String, Value> {
         let pairs = settings.iter();
-        pairs
-            .map(|(key, value)| (key.to_owned(), self.value(key, value)))
-            .collect()
+        pairs.map(|(key, value)| (key.to_owned(), self.value(key, value))).collect()
     }
 
     /// The reply to `GET pending`.

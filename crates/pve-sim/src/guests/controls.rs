@@ -59,19 +59,13 @@ impl Sim {
         let state = self.cluster.state();
         let guest = state.guests.by_id.get(&id)?;
         let config = &guest.config;
-        let changes = config
-            .pending
-            .0
-            .iter()
-            .map(|(k, v)| (k.clone(), Some(v.clone())));
+        let changes = config.pending.0.iter().map(|(k, v)| (k.clone(), Some(v.clone())));
         let deletions = config.deletions.keys().map(|key| (key.clone(), None));
         let data = config
             .current
             .volumes()
             .into_iter()
-            .filter_map(|(key, disk)| {
-                Some((key, state.storage.find(&guest.node, &disk.volume)?.data_id))
-            });
+            .filter_map(|(key, disk)| Some((key, state.storage.find(&guest.node, &disk.volume)?.data_id)));
         Some(GuestInfo {
             id,
             node: guest.node.clone(),
@@ -85,12 +79,7 @@ impl Sim {
                 Some(seed) => seed.instance_id(),
                 None => qemu::instance_id(id, &run.booted),
             }),
-            seed: guest
-                .run
-                .as_ref()
-                .and_then(|run| run.seed.clone())
-                .unwrap_or_default()
-                .0,
+            seed: guest.run.as_ref().and_then(|run| run.seed.clone()).unwrap_or_default().0,
             commands: guest.commands.clone(),
         })
     }
@@ -106,18 +95,10 @@ impl Sim {
         let state = self.cluster.state();
         let mut all = Vec::new();
         for storage in state.storage.definitions.values() {
-            let places = if storage.is_shared() {
-                1
-            } else {
-                state.nodes.len()
-            };
+            let places = if storage.is_shared() { 1 } else { state.nodes.len() };
             for node in &state.nodes[..places] {
                 for (volid, volume) in state.storage.list(&node.name, storage) {
-                    if state
-                        .storage
-                        .parse(&volid)
-                        .is_ok_and(|name| name.content == "images")
-                    {
+                    if state.storage.parse(&volid).is_ok_and(|name| name.content == "images") {
                         all.push(GuestVolume {
                             node: (!storage.is_shared()).then(|| node.name.clone()),
                             volid,

@@ -41,9 +41,7 @@ pub async fn destroy(op: Op) -> Result<Value> {
             op.log(format!("purging {guest} from related configurations.."));
             op.state().guests.replication.purge(op.id);
             if op.state().guests.ha.remove(&op.service_id(), true) {
-                op.log(format!(
-                    "NOTE: removed {guest} from HA resource configuration."
-                ));
+                op.log(format!("NOTE: removed {guest} from HA resource configuration."));
             }
         }
         op.state().guests.remove(op.id);
@@ -63,10 +61,7 @@ fn check_obstacles(op: &Op) -> Result<()> {
             fail!("unable to remove {guest} - used in HA resources and purge parameter not set.");
         }
         if let Some(job) = op.state().guests.replication.job_of(op.id) {
-            fail!(
-                "There is a replication job '{job}' for guest '{}' - Please remove that first.",
-                op.id
-            );
+            fail!("There is a replication job '{job}' for guest '{}' - Please remove that first.", op.id);
         }
     }
     match op.kind {
@@ -93,9 +88,7 @@ impl Op {
                 self.free_or_warn(&disk.volume).await;
             } else if self.kind == Kind::Container && !disk.is_path() {
                 let (volume, id) = (disk.volume, self.id);
-                self.log(format!(
-                    "ignore deletion of '{volume}', CT {id} isn't the owner!"
-                ));
+                self.log(format!("ignore deletion of '{volume}', CT {id} isn't the owner!"));
             }
         }
         Ok(())
@@ -103,9 +96,7 @@ impl Op {
 
     async fn free_or_warn(&self, volume: &str) {
         if let Err(error) = self.free(volume).await {
-            self.warn(format!(
-                "Could not remove disk '{volume}', check manually: {error}"
-            ));
+            self.warn(format!("Could not remove disk '{volume}', check manually: {error}"));
         }
     }
 }

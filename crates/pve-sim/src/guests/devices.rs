@@ -28,10 +28,7 @@ impl Disk {
     pub fn parse(text: &str) -> Self {
         let mut options = Props::parse(text, "volume");
         let volume = options.take("volume").or_else(|| options.take("file"));
-        Self {
-            volume: volume.unwrap_or_default(),
-            options,
-        }
+        Self { volume: volume.unwrap_or_default(), options }
     }
 
     pub fn print(&self) -> String {
@@ -79,8 +76,7 @@ impl Disk {
     /// What Proxmox calls a container's mount point that is not a volume.
     pub fn host_mount_type(&self) -> Option<&'static str> {
         let device = self.volume.starts_with("/dev/");
-        self.is_path()
-            .then_some(if device { "device" } else { "bind" })
+        self.is_path().then_some(if device { "device" } else { "bind" })
     }
 
     pub fn size(&self) -> Option<u64> {

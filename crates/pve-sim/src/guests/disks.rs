@@ -62,13 +62,7 @@ fn plan_resize(op: &Op) -> Result<Option<(Disk, u64)>> {
 
 pub async fn relocate(op: Op) -> Result<Value> {
     let task = op.kind.pick("qmmove", "move_volume");
-    let both = |text: &str| {
-        Err(Error::params(
-            ["storage", "target-vmid"]
-                .map(|k| (k.into(), text.into()))
-                .into(),
-        ))
-    };
+    let both = |text: &str| Err(Error::params(["storage", "target-vmid"].map(|k| (k.into(), text.into())).into()));
     match (op.params.has("storage"), op.params.has("target-vmid")) {
         (true, true) => both("either set 'storage' or 'target-vmid', but not both"),
         (false, false) => both("both 'storage' and 'target-vmid' missing, either needs to be set"),
@@ -100,9 +94,7 @@ fn check_move(op: &Op) -> Result<Disk> {
             fail!("cannot move volumes of a running container");
         }
         if is_unused(key) {
-            fail!(
-                "cannot move volume '{key}', only configured volumes can be moved to another storage"
-            );
+            fail!("cannot move volume '{key}', only configured volumes can be moved to another storage");
         }
     }
     let disk = find(op, &config, key)?;
@@ -113,10 +105,7 @@ fn check_move(op: &Op) -> Result<Disk> {
             fail!("you can't move a cdrom");
         }
         let format = op.volume(&disk.volume)?.format;
-        let same_format = op
-            .params
-            .get("format")
-            .is_none_or(|wanted| wanted == format);
+        let same_format = op.params.get("format").is_none_or(|wanted| wanted == format);
         if disk.storage() == Some(&store.id) && same_format {
             fail!("you can't move to the same storage with same format");
         }
@@ -143,16 +132,9 @@ async fn move_to_storage(op: Op) -> Result<()> {
         fail!("storage migration failed: cannot move TPM state while VM is running");
     }
     op.log(format!("create full clone of drive {key} ({})", old.volume));
-    let to = Destination {
-        storage: Some(storage),
-        format: op.params.get("format"),
-        is_move: true,
-    };
+    let to = Destination { storage: Some(storage), format: op.params.get("format"), is_move: true };
     let failed = |error| Error::new(format!("storage migration failed: {error}"));
-    let mut new = op
-        .copy_disk(key, &old, to, &mut undo)
-        .await
-        .map_err(failed)?;
+    let mut new = op.copy_disk(key, &old, to, &mut undo).await.map_err(failed)?;
     if is_unused(key) {
         new.options.0.clear();
     }
@@ -186,10 +168,7 @@ fn check_reassignment(op: &Op) -> Result<Disk> {
     let problem: String = if from.current.flag("template") || to.current.flag("template") {
         "Can't move disks from or to template VMs".into()
     } else if to.current.has(slot) {
-        format!(
-            "Target disk key '{slot}' is already in use for VM '{}'",
-            target.id
-        )
+        format!("Target disk key '{slot}' is already in use for VM '{}'", target.id)
     } else if key == "rootfs" || slot == "rootfs" {
         "Cannot reassign the root file system of a container".into()
     } else if disk.is_cdrom() {
@@ -232,9 +211,7 @@ fn find(op: &Op, config: &Config, key: &str) -> Result<Disk> {
     config.current.disk(key).ok_or_else(|| match op.kind {
         Kind::Vm => Error::new(format!("disk '{key}' does not exist")),
         Kind::Container => Error {
-            errors: ["mp", "volume"]
-                .map(|key| (key.into(), MISSING.into()))
-                .into(),
+            errors: ["mp", "volume"].map(|key| (key.into(), MISSING.into())).into(),
             ..Error::new("format error")
         },
     })

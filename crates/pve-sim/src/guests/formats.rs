@@ -29,20 +29,15 @@ pub fn register(registry: &mut Registry) {
         }
     });
     registry.format("pve-cpuset", |set| {
-        ensure(is_match(r"^\d+(-\d+)?(,\d+(-\d+)?)*$", set), || {
-            format!("invalid range: {set}")
-        })
+        ensure(is_match(r"^\d+(-\d+)?(,\d+(-\d+)?)*$", set), || format!("invalid range: {set}"))
     });
     registry.format("pve-qm-bootdev", |device| {
         let bootable = is_match(r"^(ide|sata|scsi|virtio|net|usb|hostpci)\d+$", device);
         ensure(bootable, || format!("invalid boot device '{device}'"))
     });
     registry.format("pve-lxc-mp-string", |path| {
-        let illegal =
-            path.split('/').skip(1).any(|part| among(part, ". ..")) || path.starts_with("../");
-        ensure(!illegal, || {
-            format!("{path} contains illegal character sequences")
-        })
+        let illegal = path.split('/').skip(1).any(|part| among(part, ". ..")) || path.starts_with("../");
+        ensure(!illegal, || format!("{path} contains illegal character sequences"))
     });
     registry.format("pve-lxc-dev-string", |path| {
         let legal = path.starts_with("/dev/") && !path.contains("/../");
@@ -75,12 +70,7 @@ fn register_properties(registry: &mut Registry) {
     add("pve-qm-boot", "legacy", boot, unchecked);
 
     let snippets = ["meta", "network", "user", "vendor"].map(|key| (key, format("pve-volume-id")));
-    add(
-        "pve-qm-cicustom",
-        "",
-        snippets.into_iter().collect(),
-        unchecked,
-    );
+    add("pve-qm-cicustom", "", snippets.into_iter().collect(), unchecked);
 
     let addresses = json!({
         "ip": format("pve-ipv4-config"), "ip6": format("pve-ipv6-config"),
@@ -89,18 +79,8 @@ fn register_properties(registry: &mut Registry) {
     });
     add("pve-qm-ipconfig", "", addresses, unchecked);
 
-    let texts = [
-        "family",
-        "manufacturer",
-        "product",
-        "serial",
-        "sku",
-        "version",
-    ];
-    let mut smbios: Value = texts
-        .map(|key| (key, pattern(BASE64)))
-        .into_iter()
-        .collect();
+    let texts = ["family", "manufacturer", "product", "serial", "sku", "version"];
+    let mut smbios: Value = texts.map(|key| (key, pattern(BASE64))).into_iter().collect();
     smbios["uuid"] = pattern("[a-fA-F0-9]{8}(?:-[a-fA-F0-9]{4}){3}-[a-fA-F0-9]{12}");
     smbios["base64"] = flag();
     add("pve-qm-smbios1", "", smbios, unchecked);
@@ -110,13 +90,11 @@ fn register_properties(registry: &mut Registry) {
         "hv-vendor-id": pattern("[a-zA-Z0-9]{1,12}"), "phys-bits": text(), "level": integer(),
         "guest-phys-bits": integer(), "reported-model": text(),
     });
-    add("pve-vm-cpu-conf", "cputype", cpu, |cpu| {
-        match cpu.get("cputype") {
-            None => fail!("CPU is missing cputype"),
-            Some(model) if is_match(CPU_TYPES, model) => Ok(()),
-            Some(model) => {
-                fail!("Built-in cputype '{model}' is not defined (missing 'custom-' prefix?)")
-            }
+    add("pve-vm-cpu-conf", "cputype", cpu, |cpu| match cpu.get("cputype") {
+        None => fail!("CPU is missing cputype"),
+        Some(model) if is_match(CPU_TYPES, model) => Ok(()),
+        Some(model) => {
+            fail!("Built-in cputype '{model}' is not defined (missing 'custom-' prefix?)")
         }
     });
 

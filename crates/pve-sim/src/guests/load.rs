@@ -16,20 +16,13 @@ pub fn load(state: &mut State, recorded: &Snapshot) -> Result<()> {
         };
         let Ok(id) = id.parse() else { continue };
         let beside = |leaf: &str| recorded.get(&format!("/nodes/{node}/{kind}/{id}/{leaf}"));
-        let kind = if kind == "qemu" {
-            Kind::Vm
-        } else {
-            Kind::Container
-        };
+        let kind = if kind == "qemu" { Kind::Vm } else { Kind::Container };
         let mut guest = Guest::new(kind, node, read_config(config, beside("pending")));
         if beside("status/current").is_some_and(|status| status["status"] == "running") {
             guest.run = Some(Run::new(guest.config.current.clone()));
         }
         for (_, disk) in guest.config.all_volumes() {
-            if let Some(size) = disk
-                .size()
-                .filter(|_| disk.storage().is_some() && !disk.is_removable())
-            {
+            if let Some(size) = disk.size().filter(|_| disk.storage().is_some() && !disk.is_removable()) {
                 state.storage.restore(node, &disk.volume, size)?;
             }
         }
@@ -38,9 +31,7 @@ pub fn load(state: &mut State, recorded: &Snapshot) -> Result<()> {
         let question = kind.pick("agent/network-get-interfaces", "interfaces");
         if let Some(reply) = beside(question).filter(|_| running) {
             let mut behaviour = state.guests.behaviour(id);
-            behaviour
-                .pinned
-                .insert(question.replace("agent/", ""), reply.clone());
+            behaviour.pinned.insert(question.replace("agent/", ""), reply.clone());
             state.guests.behaviours.insert(Who::Id(id), behaviour);
         }
     }
@@ -60,10 +51,7 @@ fn read_config(merged: &Value, pending: Option<&Value>) -> Config {
     for entry in pending.map_or(&[][..], items) {
         let key = text(&entry["key"]);
         config.current.take(&key);
-        for (field, section) in [
-            ("value", &mut config.current),
-            ("pending", &mut config.pending),
-        ] {
+        for (field, section) in [("value", &mut config.current), ("pending", &mut config.pending)] {
             if let Some(value) = entry.get(field).filter(|value| !value.is_array()) {
                 section.set(&key, text(value));
             }

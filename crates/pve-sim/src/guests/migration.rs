@@ -32,25 +32,18 @@ pub async fn migrate(op: Op) -> Result<Value> {
     }
     let there = op.on_node(target);
     let mapped = list(storage_map(&op)).filter(|entry| *entry != "1");
-    let mapped: Vec<_> = mapped
-        .filter_map(|entry| entry.rsplit(':').next())
-        .collect();
+    let mapped: Vec<_> = mapped.filter_map(|entry| entry.rsplit(':').next()).collect();
     for storage in &mapped {
         op.require_on_guest(&["VM.Config.Disk"])?;
         let store = there.store(storage)?;
         op.require_space(storage)?;
         if !store.holds(op.kind.content()) {
-            fail!(
-                "storage '{storage}' does not support {}",
-                op.kind.pick("vm images", "CT rootdirs")
-            );
+            fail!("storage '{storage}' does not support {}", op.kind.pick("vm images", "CT rootdirs"));
         }
     }
     if op.kind == Kind::Vm && mapped.is_empty() {
         for (_, disk) in config.current.disks() {
-            disk.storage()
-                .map(|storage| there.store(storage))
-                .transpose()?;
+            disk.storage().map(|storage| there.store(storage)).transpose()?;
         }
     }
     if op.is_ha_managed() {
@@ -66,8 +59,7 @@ pub async fn move_as_needed(op: &Op, target: &str) -> Result<()> {
     op.params.set("target", target);
     op.params.set(op.kind.pick("online", "restart"), 1);
     op.params.set("with-local-disks", 1);
-    op.finished(&op.spawn(op.kind.pick("qmigrate", "vzmigrate"), run)?)
-        .await
+    op.finished(&op.spawn(op.kind.pick("qmigrate", "vzmigrate"), run)?).await
 }
 
 /// The exit status gives no cause: that is only in the log.
@@ -75,16 +67,9 @@ async fn run(op: Op) -> Result<()> {
     let _lock = op.lock().await?;
     let there = op.on_node(op.param("target"));
     let restarts = op.kind == Kind::Container && op.is_running();
-    op.log(format!(
-        "starting migration of {} {} to node '{}'",
-        op.kind.label(),
-        op.id,
-        there.node
-    ));
+    op.log(format!("starting migration of {} {} to node '{}'", op.kind.label(), op.id, there.node));
     if let Err(error) = transfer(&op, &there).await {
-        op.log(format!(
-            "ERROR: migration aborted (duration 00:00:00): {error}"
-        ));
+        op.log(format!("ERROR: migration aborted (duration 00:00:00): {error}"));
         fail!("migration aborted");
     }
     if restarts && let Err(error) = there.boot().await {
@@ -100,11 +85,7 @@ async fn transfer(op: &Op, there: &Op) -> Result<()> {
     check_guest(op, there, &config)?;
     if op.kind == Kind::Container && op.is_running() {
         let timeout = op.params.number("timeout").or(Some(RESTART_TIMEOUT));
-        op.halt(Halt::Ask {
-            timeout,
-            force: false,
-        })
-        .await?;
+        op.halt(Halt::Ask { timeout, force: false }).await?;
     }
     let volumes = local_volumes(op, &op.config()?);
     check_volumes(op, there, &config, &volumes)?;
@@ -114,10 +95,7 @@ async fn transfer(op: &Op, there: &Op) -> Result<()> {
         let image = op.volume(&disk.volume)?;
         let store = there.store(target_storage(op, disk))?;
         let name = disk.volume.rsplit([':', '/']).next().unwrap_or_default();
-        let suffix = name
-            .split('.')
-            .next()
-            .and_then(|stem| stem.splitn(3, '-').nth(2));
+        let suffix = name.split('.').next().and_then(|stem| stem.splitn(3, '-').nth(2));
         let request = NewVolume {
             storage: &store.id,
             format: Some(image.format.as_str()).filter(|format| store.supports(format)),
@@ -128,14 +106,7 @@ async fn transfer(op: &Op, there: &Op) -> Result<()> {
         };
         let mut copy = match there.allocate(request).await {
             Ok(copy) => copy,
-            Err(_) => {
-                there
-                    .allocate(NewVolume {
-                        suffix: None,
-                        ..request
-                    })
-                    .await?
-            }
+            Err(_) => there.allocate(NewVolume { suffix: None, ..request }).await?,
         };
         if name.starts_with("base") {
             copy = there.make_base(&copy).await?;
@@ -147,10 +118,7 @@ async fn transfer(op: &Op, there: &Op) -> Result<()> {
         guest.node = there.node.clone();
         for section in guest.config.sections_mut() {
             for (key, mut disk) in section.volumes() {
-                if let Some(index) = volumes
-                    .iter()
-                    .position(|(_, old)| old.volume == disk.volume)
-                {
+                if let Some(index) = volumes.iter().position(|(_, old)| old.volume == disk.volume) {
                     disk.volume = copies.volumes[index].clone();
                     section.set(&key, disk.print());
                 }
@@ -158,10 +126,7 @@ async fn transfer(op: &Op, there: &Op) -> Result<()> {
         }
     })?;
     copies.keep();
-    op.state()
-        .guests
-        .replication
-        .follow(op.id, &op.node, &there.node);
+    op.state().guests.replication.follow(op.id, &op.node, &there.node);
     for (_, disk) in &volumes {
         op.discard(&disk.volume);
     }
@@ -177,37 +142,21 @@ fn check_guest(op: &Op, there: &Op, config: &Config) -> Result<()> {
             fail!("lxc live migration is currently not implemented");
         }
         for (key, disk) in config.current.disks() {
-            if let Some(kind) = disk
-                .host_mount_type()
-                .filter(|_| !disk.options.flag("shared"))
-            {
+            if let Some(kind) = disk.host_mount_type().filter(|_| !disk.options.flag("shared")) {
                 fail!("cannot migrate local {kind} mount point '{key}'");
             }
         }
         return Ok(());
     }
-    let (mapped, unmapped): (Vec<_>, Vec<_>) = host_devices(&config.current)
-        .into_iter()
-        .partition(|(_, mapping)| mapping.is_some());
-    let names = |devices: &[(String, _)]| {
-        devices
-            .iter()
-            .map(|d| d.0.clone())
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
+    let (mapped, unmapped): (Vec<_>, Vec<_>) =
+        host_devices(&config.current).into_iter().partition(|(_, mapping)| mapping.is_some());
+    let names = |devices: &[(String, _)]| devices.iter().map(|d| d.0.clone()).collect::<Vec<_>>().join(", ");
     if !unmapped.is_empty() && (op.is_running() || !op.params.flag("force")) {
-        fail!(
-            "can't migrate VM which uses local devices: {}",
-            names(&unmapped)
-        );
+        fail!("can't migrate VM which uses local devices: {}", names(&unmapped));
     }
     if op.is_running() {
         if !mapped.is_empty() {
-            fail!(
-                "can't migrate running VM which uses mapped devices: {}",
-                names(&mapped)
-            );
+            fail!("can't migrate running VM which uses mapped devices: {}", names(&mapped));
         }
         for nic in config.current.nics(Kind::Vm).values() {
             there.check_bridge_exists(nic)?;
@@ -220,18 +169,12 @@ fn check_volumes(op: &Op, there: &Op, config: &Config, volumes: &[(String, Disk)
     let mut blocked = false;
     for (key, disk) in volumes {
         if let Err(error) = check_volume(op, there, config, key, disk) {
-            op.log(format!(
-                "can't migrate local disk '{}': {error}",
-                disk.volume
-            ));
+            op.log(format!("can't migrate local disk '{}': {error}", disk.volume));
             blocked = true;
         }
     }
     if blocked {
-        fail!(
-            "Problem found while scanning volumes - can't migrate {} - check log",
-            op.kind.label()
-        );
+        fail!("Problem found while scanning volumes - can't migrate {} - check log", op.kind.label());
     }
     Ok(())
 }
@@ -245,11 +188,7 @@ fn check_volume(op: &Op, there: &Op, config: &Config, key: &str, disk: &Disk) ->
     }
     let target = there.store(target_storage(op, disk))?;
     if !target.holds(op.kind.content()) {
-        fail!(
-            "content type '{}' is not available on storage '{}'",
-            op.kind.content(),
-            target.id
-        );
+        fail!("content type '{}' is not available on storage '{}'", op.kind.content(), target.id);
     }
     if let Some(owner) = owner(&disk.volume).filter(|&owner| owner != op.id) {
         fail!("owned by other VM (owner = VM {owner})");
@@ -267,27 +206,15 @@ fn check_volume(op: &Op, there: &Op, config: &Config, key: &str, disk: &Disk) ->
         fail!("referenced by linked clone(s)");
     }
     if let Some(base) = op.state().storage.parse(&disk.volume)?.base {
-        fail!(
-            "can't migrate '{}' as it's a clone of '{base}'",
-            disk.volume
-        );
+        fail!("can't migrate '{}' as it's a clone of '{base}'", disk.volume);
     }
     let mirrored = op.is_running() && !is_unused(key) && !disk.is_cloudinit() && key != "tpmstate0";
     if mirrored && !op.params.flag("with-local-disks") {
         fail!("can't live migrate attached local disks without with-local-disks option");
     }
     // Only a live mirror converts. Otherwise the volume is exported and imported as it is.
-    if op.kind == Kind::Vm
-        && !mirrored
-        && !disk.is_cloudinit()
-        && format != "raw"
-        && !target.supports(&format)
-    {
-        fail!(
-            "cannot migrate from storage type '{}' to '{}'",
-            op.store(storage)?.kind,
-            target.kind
-        );
+    if op.kind == Kind::Vm && !mirrored && !disk.is_cloudinit() && format != "raw" && !target.supports(&format) {
+        fail!("cannot migrate from storage type '{}' to '{}'", op.store(storage)?.kind, target.kind);
     }
     Ok(())
 }
@@ -299,9 +226,7 @@ pub async fn preconditions(op: Op) -> Result<Value> {
     for node in op.nodes().into_iter().filter(|node| *node != op.node) {
         let disks = config.current.disks();
         let storages = disks.iter().filter_map(|(_, disk)| disk.storage());
-        let missing: Vec<_> = storages
-            .filter(|id| op.on_node(&node).store(id).is_err())
-            .collect();
+        let missing: Vec<_> = storages.filter(|id| op.on_node(&node).store(id).is_err()).collect();
         if op.kind == Kind::Vm && !missing.is_empty() {
             refused[node] = json!({ "unavailable_storages": missing });
         } else {
@@ -310,9 +235,7 @@ pub async fn preconditions(op: Op) -> Result<Value> {
     }
     let running = u8::from(op.is_running());
     if op.kind == Kind::Container {
-        return Ok(
-            json!({"running": running, "allowed-nodes": allowed, "not-allowed-nodes": refused}),
-        );
+        return Ok(json!({"running": running, "allowed-nodes": allowed, "not-allowed-nodes": refused}));
     }
     let disks = local_volumes(&op, &config).into_iter().map(|(key, disk)| {
         json!({
@@ -323,9 +246,7 @@ pub async fn preconditions(op: Op) -> Result<Value> {
     });
     let devices = host_devices(&config.current);
     let keys = |wanted: &dyn Fn(&str, bool) -> bool| -> Vec<_> {
-        let chosen = devices
-            .iter()
-            .filter(|(key, mapping)| wanted(key, mapping.is_some()));
+        let chosen = devices.iter().filter(|(key, mapping)| wanted(key, mapping.is_some()));
         chosen.map(|(key, _)| key.clone()).collect()
     };
     Ok(json!({
@@ -350,24 +271,10 @@ fn local_volumes(op: &Op, config: &Config) -> Vec<(String, Disk)> {
 /// A VM's devices of the node's, each with its mapping if it has one.
 pub(super) fn host_devices(settings: &Settings) -> Vec<(String, Option<String>)> {
     let devices = settings.iter().filter_map(|(key, value)| {
-        let mut device = Props::parse(
-            value,
-            if family(key) == "virtiofs" {
-                "dirid"
-            } else {
-                "host"
-            },
-        );
-        let emulated = device
-            .get("host")
-            .is_some_and(|host| among(host, "socket spice"));
+        let mut device = Props::parse(value, if family(key) == "virtiofs" { "dirid" } else { "host" });
+        let emulated = device.get("host").is_some_and(|host| among(host, "socket spice"));
         let local = key == "ivshmem" || among(family(key), "usb hostpci serial parallel virtiofs");
-        (local && !emulated).then(|| {
-            (
-                key.to_owned(),
-                device.take("mapping").or(device.take("dirid")),
-            )
-        })
+        (local && !emulated).then(|| (key.to_owned(), device.take("mapping").or(device.take("dirid"))))
     });
     devices.collect()
 }
@@ -378,8 +285,7 @@ fn storage_map(op: &Op) -> &str {
 
 fn target_storage<'a>(op: &'a Op, disk: &'a Disk) -> &'a str {
     let source = disk.storage().unwrap_or_default();
-    let pair =
-        list(storage_map(op)).find_map(|entry| entry.strip_prefix(source)?.strip_prefix(':'));
+    let pair = list(storage_map(op)).find_map(|entry| entry.strip_prefix(source)?.strip_prefix(':'));
     let default = list(storage_map(op)).find(|entry| !entry.contains(':') && *entry != "1");
     pair.or(default).unwrap_or(source)
 }

@@ -64,9 +64,7 @@ pub fn is_container(state: &State, vmid: u32) -> bool {
 /// Every guest's row of `/cluster/resources`, without `pool` and not yet filtered by privilege.
 pub fn resource_rows(state: &mut State) -> Vec<Value> {
     let ids: Vec<_> = state.guests.by_id.keys().copied().collect();
-    ids.into_iter()
-        .filter_map(|id| state.guests.resource(id))
-        .collect()
+    ids.into_iter().filter_map(|id| state.guests.resource(id)).collect()
 }
 
 #[derive(Default)]
@@ -107,19 +105,12 @@ impl Guests {
     }
 
     fn uses_tag(&self, tag: &str) -> bool {
-        let tags = self
-            .by_id
-            .values()
-            .filter_map(|guest| guest.config.current.get("tags"));
+        let tags = self.by_id.values().filter_map(|guest| guest.config.current.get("tags"));
         tags.flat_map(text::list).any(|used| used == tag)
     }
 
     fn behaviour(&self, id: u32) -> Behaviour {
-        let name = self
-            .by_id
-            .get(&id)
-            .map(|guest| guest.name(id))
-            .unwrap_or_default();
+        let name = self.by_id.get(&id).map(|guest| guest.name(id)).unwrap_or_default();
         let chosen = [Who::Id(id), Who::Name(name.clone())];
         let chosen = chosen.iter().find_map(|who| self.behaviours.get(who));
         chosen.cloned().unwrap_or_else(|| Behaviour::by_name(&name))
@@ -174,14 +165,7 @@ struct Guest {
 
 impl Guest {
     fn new(kind: Kind, node: &str, config: Config) -> Self {
-        Self {
-            kind,
-            node: node.to_owned(),
-            config,
-            run: None,
-            boots: 0,
-            commands: Vec::new(),
-        }
+        Self { kind, node: node.to_owned(), config, run: None, boots: 0, commands: Vec::new() }
     }
 
     fn name(&self, id: u32) -> String {

@@ -66,10 +66,7 @@ impl Op {
     }
 
     pub fn on_node(&self, node: &str) -> Self {
-        Self {
-            node: node.to_owned(),
-            ..self.clone()
-        }
+        Self { node: node.to_owned(), ..self.clone() }
     }
 
     pub fn as_root(&self) -> Self {
@@ -105,11 +102,7 @@ impl Op {
     }
 
     pub fn nodes(&self) -> Vec<String> {
-        self.state()
-            .nodes
-            .iter()
-            .map(|node| node.name.clone())
-            .collect()
+        self.state().nodes.iter().map(|node| node.name.clone()).collect()
     }
 
     pub fn is_online(&self, node: &str) -> bool {
@@ -130,9 +123,7 @@ impl Op {
 
     /// Needs any one of the privileges.
     pub fn require(&self, path: &str, privileges: &[&str]) -> Result<()> {
-        self.state()
-            .access
-            .check_any(&self.call.user, path, privileges)
+        self.state().access.check_any(&self.call.user, path, privileges)
     }
 
     pub fn config_path(&self) -> String {
@@ -148,8 +139,7 @@ impl Op {
     }
 
     pub(super) fn with_run<T>(&self, change: impl FnOnce(&mut Run) -> T) -> Option<T> {
-        self.with_guest(|guest| guest.run.as_mut().map(change))
-            .ok()?
+        self.with_guest(|guest| guest.run.as_mut().map(change)).ok()?
     }
 
     pub fn is_running(&self) -> bool {
@@ -181,9 +171,7 @@ impl Op {
     }
 
     pub fn view(&self) -> View {
-        View {
-            numeric_memory: self.kind == Kind::Container || self.state().guests.numeric_memory,
-        }
+        View { numeric_memory: self.kind == Kind::Container || self.state().guests.numeric_memory }
     }
 
     pub fn config(&self) -> Result<Config> {
@@ -228,9 +216,7 @@ impl Op {
         config.current.set("lock", lock);
         let guests = &mut self.state().guests;
         guests.check_free(self.id)?;
-        guests
-            .by_id
-            .insert(self.id, Guest::new(self.kind, &self.node, config));
+        guests.by_id.insert(self.id, Guest::new(self.kind, &self.node, config));
         let mut undo = Undo::new(self);
         undo.config = true;
         Ok(undo)
@@ -268,16 +254,12 @@ impl Op {
 
     pub async fn lock_within(&self, seconds: u64) -> Result<Held> {
         let wait = Duration::from_secs(seconds);
-        self.cluster
-            .lock_file(&self.node, &self.lock_path(), wait)
-            .await
+        self.cluster.lock_file(&self.node, &self.lock_path(), wait).await
     }
 
     pub async fn lock_shared(&self, seconds: u64) -> Result<Held> {
         let wait = Duration::from_secs(seconds);
-        self.cluster
-            .lock_file_shared(&self.node, &self.lock_path(), wait)
-            .await
+        self.cluster.lock_file_shared(&self.node, &self.lock_path(), wait).await
     }
 
     fn lock_path(&self) -> String {
@@ -299,40 +281,27 @@ impl Op {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let upid = self
-            .cluster
-            .spawn_task_on(&self.node, &self.call, kind, id, |task| {
-                let op = Self {
-                    task: Some(task),
-                    ..self.clone()
-                };
-                Box::pin(body(op)) as BoxFuture<'static, _>
-            });
+        let upid = self.cluster.spawn_task_on(&self.node, &self.call, kind, id, |task| {
+            let op = Self { task: Some(task), ..self.clone() };
+            Box::pin(body(op)) as BoxFuture<'static, _>
+        });
         Ok(upid.into())
     }
 
     /// Waits for the end of a task that `spawn` began.
     pub async fn finished(&self, upid: &Value) -> Result<()> {
-        self.cluster
-            .await_task(upid.as_str().unwrap_or_default())
-            .await
+        self.cluster.await_task(upid.as_str().unwrap_or_default()).await
     }
 
     /// Stops this guest's tasks of one kind: the caller's own, or all with `Sys.Modify`.
     pub fn abort_tasks(&self, kind: &str) -> Vec<String> {
-        let any = self
-            .require(&format!("/nodes/{}", self.node), &["Sys.Modify"])
-            .is_ok();
+        let any = self.require(&format!("/nodes/{}", self.node), &["Sys.Modify"]).is_ok();
         let state = self.state();
         let chosen = state.tasks.running().filter(|task| {
-            let own =
-                task.user == self.call.user || task.user.split('!').next() == Some(&self.call.user);
+            let own = task.user == self.call.user || task.user.split('!').next() == Some(&self.call.user);
             task.kind == kind && task.id == self.id.to_string() && (any || own)
         });
-        chosen
-            .inspect(|task| task.interrupt())
-            .map(|task| task.upid.clone())
-            .collect()
+        chosen.inspect(|task| task.interrupt()).map(|task| task.upid.clone()).collect()
     }
 
     /// Outside a task, nobody reads the log.

@@ -21,12 +21,7 @@ pub struct Undo {
 
 impl Undo {
     pub fn new(op: &Op) -> Self {
-        Self {
-            op: op.clone(),
-            volumes: Vec::new(),
-            config: false,
-            lock: false,
-        }
+        Self { op: op.clone(), volumes: Vec::new(), config: false, lock: false }
     }
 
     /// Sets the `lock` key until this is dropped.
@@ -87,13 +82,7 @@ impl Op {
     }
 
     /// Copies a disk in full into a new volume of this guest.
-    pub async fn copy_disk(
-        &self,
-        key: &str,
-        source: &Disk,
-        to: Destination<'_>,
-        undo: &mut Undo,
-    ) -> Result<Disk> {
+    pub async fn copy_disk(&self, key: &str, source: &Disk, to: Destination<'_>, undo: &mut Undo) -> Result<Disk> {
         let image = self.volume(&source.volume)?;
         let store = self.store(to.storage.or(source.storage()).unwrap_or_default())?;
         let format = match to.format.unwrap_or(&image.format) {
@@ -120,11 +109,7 @@ impl Op {
             format: Some(format),
             size,
             suffix: source.is_cloudinit().then_some("cloudinit"),
-            data: if to.is_move {
-                Data::Moved(image.data)
-            } else {
-                Data::CopyOf(image.data)
-            },
+            data: if to.is_move { Data::Moved(image.data) } else { Data::CopyOf(image.data) },
         };
         let mut copy = source.clone();
         copy.volume = self.allocate(request).await?;

@@ -50,10 +50,7 @@ pub async fn stop(op: Op) -> Result<Value> {
             let shutdown = op.kind.task("shutdown");
             let overruled = op.abort_tasks(&shutdown);
             if !overruled.is_empty() {
-                op.log(format!(
-                    "overruled {shutdown} tasks: {}",
-                    overruled.join(" ")
-                ));
+                op.log(format!("overruled {shutdown} tasks: {}", overruled.join(" ")));
             }
         }
         let _lock = op.lock().await?;
@@ -174,12 +171,7 @@ impl Op {
         }
         let current = self.config()?.current;
         if let Some(script) = current.get("hookscript") {
-            let failed = |error| {
-                Error::new(format!(
-                    "hookscript error for {} on pre-start: {error}",
-                    self.id
-                ))
-            };
+            let failed = |error| Error::new(format!("hookscript error for {} on pre-start: {error}", self.id));
             self.check_hookscript(script).map_err(failed)?;
         }
         match self.kind {
@@ -201,12 +193,7 @@ impl Op {
         }
         if let Some(state) = current.get("vmstate") {
             self.free(state).await?;
-            self.edit(|config| {
-                config
-                    .current
-                    .0
-                    .retain(|k, _| k != "vmstate" && k != "lock")
-            })?;
+            self.edit(|config| config.current.0.retain(|k, _| k != "vmstate" && k != "lock"))?;
         }
         let run = self.new_run()?;
         self.with_guest(|guest| {

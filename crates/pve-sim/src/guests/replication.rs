@@ -48,22 +48,11 @@ impl Jobs {
 
 pub fn register(registry: &mut Registry) {
     registry.format("pve-replication-job-id", |id| {
-        ensure(is_match(r"^[1-9]\d{2,8}-\d{1,9}$", id), || {
-            format!("invalid replication job id '{id}'")
-        })
+        ensure(is_match(r"^[1-9]\d{2,8}-\d{1,9}$", id), || format!("invalid replication job id '{id}'"))
     });
     registry.route("GET /cluster/replication", |state, call| {
-        let visible = |id: &str| {
-            state
-                .access
-                .may(&call.user, &format!("/vms/{}", guest_of(id)), "VM.Audit")
-        };
-        let jobs = state
-            .guests
-            .replication
-            .0
-            .iter()
-            .filter(|(id, _)| visible(id));
+        let visible = |id: &str| state.access.may(&call.user, &format!("/vms/{}", guest_of(id)), "VM.Audit");
+        let jobs = state.guests.replication.0.iter().filter(|(id, _)| visible(id));
         Ok(jobs.map(|(id, job)| show(id, job)).collect())
     });
     registry.route("GET /cluster/replication/{id}", |state, call| {
@@ -71,9 +60,7 @@ pub fn register(registry: &mut Registry) {
         let Some(job) = jobs.0.get(id) else {
             fail!("no such replication job '{id}'");
         };
-        state
-            .access
-            .check(&call.user, &format!("/vms/{}", guest_of(id)), &["VM.Audit"])?;
+        state.access.check(&call.user, &format!("/vms/{}", guest_of(id)), &["VM.Audit"])?;
         let mut reply = show(id, job);
         reply["digest"] = jobs.digest().into();
         Ok(reply)
@@ -95,27 +82,15 @@ async fn create(cluster: Cluster, call: Call) -> Result<Value> {
     let Ok(op) = Op::internal(&cluster, guest) else {
         fail!("Guest '{guest}' does not exist.");
     };
-    ensure(op.check_node(target).is_ok(), || {
-        format!("Target '{target}' does not exist.")
-    })?;
+    ensure(op.check_node(target).is_ok(), || format!("Target '{target}' does not exist."))?;
     if let Some(source) = call.get("source").filter(|source| *source != op.node) {
-        fail!(
-            "Source '{source}' does not match current node of guest '{guest}' ({})",
-            op.node
-        );
+        fail!("Source '{source}' does not match current node of guest '{guest}' ({})", op.node);
     }
-    ensure(target != op.node, || {
-        "Source and target must not be identical".into()
-    })?;
+    ensure(target != op.node, || "Source and target must not be identical".into())?;
     let mut replicable = false;
     for (_, disk) in op.config()?.current.volumes() {
         let wanted = op.owns(&disk) && disk.options.get("replicate") != Some("0");
-        if let Some(store) = disk
-            .storage()
-            .filter(|_| wanted)
-            .map(|id| op.store(id))
-            .transpose()?
-        {
+        if let Some(store) = disk.storage().filter(|_| wanted).map(|id| op.store(id)).transpose()? {
             replicable |= store.kind == "zfspool";
             ensure(store.kind == "zfspool" || store.is_shared(), || {
                 format!("missing replicate feature on volume '{}'", disk.volume)
@@ -126,9 +101,7 @@ async fn create(cluster: Cluster, call: Call) -> Result<Value> {
     let mut job = call.scalars_except(&["id", "type"]);
     job.insert("source".into(), op.node.clone());
     let jobs = &mut op.state().guests.replication.0;
-    ensure(!jobs.contains_key(id), || {
-        format!("replication job '{id}' already exists")
-    })?;
+    ensure(!jobs.contains_key(id), || format!("replication job '{id}' already exists"))?;
     jobs.insert(id.to_owned(), job);
     Ok(Value::Null)
 }
@@ -170,10 +143,7 @@ fn find<'a>(state: &'a mut State, id: &str) -> Result<&'a mut Section> {
 }
 
 fn guest_of(id: &str) -> u32 {
-    id.split('-')
-        .next()
-        .and_then(|guest| guest.parse().ok())
-        .unwrap_or_default()
+    id.split('-').next().and_then(|guest| guest.parse().ok()).unwrap_or_default()
 }
 
 fn show(id: &str, job: &Section) -> Value {

@@ -17,18 +17,9 @@ pub fn register(registry: &mut Registry) {
             Kind::Container => routes.container(),
         }
     }
-    registry.route_async("GET /cluster/nextid", |cluster, call| {
-        status::next_id(Op::new(cluster, call, Kind::Vm))
-    });
-    registry.route_async("POST /nodes/{node}/vzdump", |cluster, call| {
-        backup::vzdump(Op::new(cluster, call, Kind::Vm))
-    });
-    registry
-        .route(
-            "GET /nodes/{node}/vzdump/extractconfig",
-            backup::extract_config,
-        )
-        .protected();
+    registry.route_async("GET /cluster/nextid", |cluster, call| status::next_id(Op::new(cluster, call, Kind::Vm)));
+    registry.route_async("POST /nodes/{node}/vzdump", |cluster, call| backup::vzdump(Op::new(cluster, call, Kind::Vm)));
+    registry.route("GET /nodes/{node}/vzdump/extractconfig", backup::extract_config).protected();
 }
 
 struct Routes<'a> {
@@ -42,8 +33,7 @@ impl Routes<'_> {
         self.add("DELETE", "/{vmid}", destroy::destroy);
         self.add("GET", "/{vmid}/config", status::config);
         self.add("GET", "/{vmid}/pending", status::pending);
-        self.add("GET", "/{vmid}/status/current", status::current)
-            .protected();
+        self.add("GET", "/{vmid}/status/current", status::current).protected();
         self.add("POST", "/{vmid}/status/start", power::start);
         self.add("POST", "/{vmid}/status/stop", power::stop);
         self.add("POST", "/{vmid}/status/shutdown", power::shutdown);
@@ -51,23 +41,13 @@ impl Routes<'_> {
         self.add("POST", "/{vmid}/clone", cloning::clone);
         self.add("POST", "/{vmid}/template", cloning::template);
         self.add("PUT", "/{vmid}/resize", disks::resize);
-        self.add("GET", "/{vmid}/feature", snapshots::feature)
-            .protected();
-        self.add("GET", "/{vmid}/snapshot", snapshots::list)
-            .protected();
+        self.add("GET", "/{vmid}/feature", snapshots::feature).protected();
+        self.add("GET", "/{vmid}/snapshot", snapshots::list).protected();
         self.add("POST", "/{vmid}/snapshot", snapshots::create);
         self.add("DELETE", "/{vmid}/snapshot/{snapname}", snapshots::delete);
         self.add("GET", "/{vmid}/snapshot/{snapname}/config", snapshots::read);
-        self.add(
-            "PUT",
-            "/{vmid}/snapshot/{snapname}/config",
-            snapshots::update,
-        );
-        self.add(
-            "POST",
-            "/{vmid}/snapshot/{snapname}/rollback",
-            snapshots::rollback,
-        );
+        self.add("PUT", "/{vmid}/snapshot/{snapname}/config", snapshots::update);
+        self.add("POST", "/{vmid}/snapshot/{snapname}/rollback", snapshots::rollback);
         self.add("POST", "/{vmid}/migrate", migration::migrate);
         self.new_in_9("POST", "", &["ha-managed"]);
     }
@@ -84,23 +64,13 @@ impl Routes<'_> {
         self.add("GET", "/{vmid}/cloudinit", cloudinit::changes);
         self.add("PUT", "/{vmid}/cloudinit", cloudinit::regenerate);
         self.add("GET", "/{vmid}/cloudinit/dump", cloudinit::dump);
-        self.add("GET", "/{vmid}/migrate", migration::preconditions)
-            .protected();
+        self.add("GET", "/{vmid}/migrate", migration::preconditions).protected();
         for (method, commands) in [("GET", agent::QUERIES), ("POST", agent::ACTIONS)] {
             for command in commands.split(' ') {
-                self.add(
-                    method,
-                    &format!("/{{vmid}}/agent/{command}"),
-                    agent::command,
-                )
-                .protected();
+                self.add(method, &format!("/{{vmid}}/agent/{command}"), agent::command).protected();
             }
         }
-        for (method, path) in [
-            ("POST", ""),
-            ("PUT", "/{vmid}/config"),
-            ("POST", "/{vmid}/config"),
-        ] {
+        for (method, path) in [("POST", ""), ("PUT", "/{vmid}/config"), ("POST", "/{vmid}/config")] {
             self.new_in_9(method, path, &["allow-ksm", "intel-tdx"]);
         }
         self.new_in_9("POST", "/{vmid}/migrate", &["with-conntrack-state"]);
@@ -110,11 +80,8 @@ impl Routes<'_> {
         self.add("POST", "", lxc::create::create);
         self.add("PUT", "/{vmid}/config", lxc::update::update);
         self.add("POST", "/{vmid}/move_volume", disks::relocate);
-        self.add("GET", "/{vmid}/interfaces", lxc::interfaces)
-            .protected();
-        self.add("GET", "/{vmid}/migrate", migration::preconditions)
-            .protected()
-            .since_9();
+        self.add("GET", "/{vmid}/interfaces", lxc::interfaces).protected();
+        self.add("GET", "/{vmid}/migrate", migration::preconditions).protected().since_9();
         for (method, path) in [("POST", ""), ("PUT", "/{vmid}/config")] {
             self.new_in_9(method, path, &["entrypoint", "env"]);
         }
@@ -125,14 +92,11 @@ impl Routes<'_> {
         F: Future<Output = Result<Value>> + Send + 'static,
     {
         let (key, kind) = (self.key(method, path), self.kind);
-        self.registry.route_async(&key, move |cluster, call| {
-            handler(Op::new(cluster, call, kind))
-        })
+        self.registry.route_async(&key, move |cluster, call| handler(Op::new(cluster, call, kind)))
     }
 
     fn new_in_9(&mut self, method: &str, path: &str, parameters: &[&'static str]) {
-        self.registry
-            .params_since_9(&self.key(method, path), parameters);
+        self.registry.params_since_9(&self.key(method, path), parameters);
     }
 
     fn key(&self, method: &str, path: &str) -> String {

@@ -11,19 +11,11 @@ use crate::error::Result;
 use crate::timing::typical;
 
 /// Runs `qm` or `pct` on a node, and gives what it prints.
-pub async fn shim(
-    cluster: Cluster,
-    node: String,
-    program: String,
-    arguments: Vec<String>,
-) -> Result<String> {
+pub async fn shim(cluster: Cluster, node: String, program: String, arguments: Vec<String>) -> Result<String> {
     let (mut words, mut options) = (Vec::new(), Map::new());
     let mut arguments = arguments.iter();
     while let Some(argument) = arguments.next() {
-        match argument
-            .strip_prefix('-')
-            .map(|name| name.trim_start_matches('-'))
-        {
+        match argument.strip_prefix('-').map(|name| name.trim_start_matches('-')) {
             None => words.push(argument.as_str()),
             Some(name) => {
                 let next = || (name, arguments.next().map_or("1", String::as_str));
@@ -32,34 +24,23 @@ pub async fn shim(
             }
         }
     }
-    let kind = if program == "pct" {
-        Kind::Container
-    } else {
-        Kind::Vm
-    };
+    let kind = if program == "pct" { Kind::Container } else { Kind::Vm };
     let guest = |id: &str| -> Result<Op> {
         let Ok(id) = id.parse() else {
-            fail!(
-                "400 Parameter verification failed.\nvmid: type check ('integer') failed - got '{id}'"
-            );
+            fail!("400 Parameter verification failed.\nvmid: type check ('integer') failed - got '{id}'");
         };
         let op = Op::new(cluster.clone(), Call::default(), kind);
         Ok(op.as_root().for_guest(id).on_node(&node))
     };
     let (method, id, leaf) = match words[..] {
-        ["disk", "import", id, source, storage] | ["importdisk", id, source, storage]
-            if kind == Kind::Vm =>
-        {
+        ["disk", "import", id, source, storage] | ["importdisk", id, source, storage] if kind == Kind::Vm => {
             let format = options.get("format").and_then(Value::as_str);
             return import_disk(&guest(id)?, source, storage, format).await;
         }
         ["config", id] => return Ok(guest(id)?.config()?.merged().print()),
         ["status", id] => {
             let running = guest(id)?.with_guest(|guest| guest.run.is_some())?;
-            return Ok(format!(
-                "status: {}\n",
-                if running { "running" } else { "stopped" }
-            ));
+            return Ok(format!("status: {}\n", if running { "running" } else { "stopped" }));
         }
         ["unlock", id] => {
             guest(id)?.edit(|config| config.current.take("lock"))?;
@@ -68,15 +49,11 @@ pub async fn shim(
         ["set", id] => ("PUT", id, "/config".to_owned()),
         ["template", id] => ("POST", id, "/template".to_owned()),
         ["destroy", id] => ("DELETE", id, String::new()),
-        [action @ ("start" | "stop" | "shutdown" | "reboot"), id] => {
-            ("POST", id, format!("/status/{action}"))
-        }
+        [action @ ("start" | "stop" | "shutdown" | "reboot"), id] => ("POST", id, format!("/status/{action}")),
         _ => fail!("ERROR: unknown command '{program} {}'", words.join(" ")),
     };
     let path = format!("/nodes/{node}/{}/{id}{leaf}", kind.path());
-    cluster
-        .complete_as_root(method, &path, &options.into())
-        .await?;
+    cluster.complete_as_root(method, &path, &options.into()).await?;
     Ok(String::new())
 }
 
@@ -100,8 +77,5 @@ async fn import_disk(op: &Op, source: &str, storage: &str, format: Option<&str>)
     let volume = op.allocate(request).await?;
     let _lock = op.lock().await?;
     let key = op.with_guest(|guest| guest.config.current.add_unused(&volume))?;
-    Ok(format!(
-        "importing disk '{source}' to VM {} ...\n{key}: successfully imported disk '{volume}'\n",
-        op.id
-    ))
+    Ok(format!("importing disk '{source}' to VM {} ...\n{key}: successfully imported disk '{volume}'\n", op.id))
 }

@@ -40,10 +40,7 @@ pub async fn list(op: Op) -> Result<Value> {
 
 pub async fn create(op: Op) -> Result<Value> {
     let name = op.param("snapname").to_owned();
-    if among(
-        &name.to_lowercase(),
-        op.kind.pick("current pending", "current vzdump"),
-    ) {
+    if among(&name.to_lowercase(), op.kind.pick("current pending", "current vzdump")) {
         fail!("unable to use snapshot name '{name}' (reserved name)");
     }
     if op.kind == Kind::Vm {
@@ -64,9 +61,7 @@ pub async fn create(op: Op) -> Result<Value> {
         let _locked = Undo::locking(&op, "snapshot")?;
         drop(lock);
         let mut snapshot = config.current.clone();
-        snapshot
-            .0
-            .retain(|key, _| !is_unused(key) && key != "description");
+        snapshot.0.retain(|key, _| !is_unused(key) && key != "description");
         snapshot.set("snaptime", op.epoch());
         describe(&op, &mut snapshot);
         if op.params.flag("vmstate") && op.is_running() {
@@ -87,10 +82,7 @@ pub async fn create(op: Op) -> Result<Value> {
 
 pub async fn read(op: Op) -> Result<Value> {
     let config = op.config()?;
-    Ok(op
-        .view()
-        .settings(find(&config, op.param("snapname"))?)
-        .into())
+    Ok(op.view().settings(find(&config, op.param("snapname"))?).into())
 }
 
 pub async fn update(op: Op) -> Result<Value> {
@@ -114,18 +106,13 @@ pub async fn rollback(op: Op) -> Result<Value> {
         op.spend(typical::RESIZE).await?;
         let mut config = op.config()?;
         let resumes = restored.take("vmstate").is_some();
-        restored
-            .0
-            .retain(|key, _| !among(key, "snaptime description"));
+        restored.0.retain(|key, _| !among(key, "snaptime description"));
         let kept = config.current.iter();
         for (key, value) in kept.filter(|(key, _)| is_unused(key) || *key == "description") {
             restored.set(key, value);
         }
         for (_, disk) in config.current.disks() {
-            let stays = restored
-                .disks()
-                .iter()
-                .any(|(_, d)| d.volume == disk.volume);
+            let stays = restored.disks().iter().any(|(_, d)| d.volume == disk.volume);
             if op.owns(&disk) && !disk.is_cdrom() && !stays {
                 restored.add_unused(&disk.volume);
             }

@@ -75,20 +75,13 @@ pub async fn list(op: Op) -> Result<Value> {
     let visible = |id: &u32| op.require(&format!("/vms/{id}"), &["VM.Audit"]).is_ok();
     let ids: Vec<_> = ids.into_iter().filter(visible).collect();
     let state = op.state();
-    let statuses = ids
-        .iter()
-        .map(|&id| state.guests.status(id, op.params.flag("full")));
+    let statuses = ids.iter().map(|&id| state.guests.status(id, op.params.flag("full")));
     Ok(statuses.filter(|status| !status.is_null()).collect())
 }
 
 pub async fn next_id(op: Op) -> Result<Value> {
     let range = op.cluster_props("next-id");
-    let bound = |key, default| {
-        range
-            .get(key)
-            .and_then(|n| n.parse().ok())
-            .unwrap_or(default)
-    };
+    let bound = |key, default| range.get(key).and_then(|n| n.parse().ok()).unwrap_or(default);
     let (lower, upper) = (bound("lower", 100), bound("upper", 1_000_000));
     let state = op.state();
     let is_free = |id: &u32| !state.guests.by_id.contains_key(id);
@@ -110,10 +103,7 @@ pub struct Broadcast {
 
 impl Default for Broadcast {
     fn default() -> Self {
-        Self {
-            next: Instant::now() + BROADCAST_INTERVAL,
-            figures: BTreeMap::new(),
-        }
+        Self { next: Instant::now() + BROADCAST_INTERVAL, figures: BTreeMap::new() }
     }
 }
 
@@ -133,8 +123,7 @@ impl Guests {
             let live = self.status(id, true);
             let mut figures = json!({ "maxcpu": live["cpus"], "name": live["name"] });
             figures["status"] = live.get("qmpstatus").unwrap_or(&live["status"]).clone();
-            let counters =
-                "cpu disk diskread diskwrite maxdisk maxmem mem netin netout template uptime";
+            let counters = "cpu disk diskread diskwrite maxdisk maxmem mem netin netout template uptime";
             for key in counters.split(' ') {
                 figures[key] = live.get(key).cloned().unwrap_or(0.into());
             }
@@ -199,11 +188,7 @@ impl Guests {
                 status["cpus"] = settings.number("cores").unwrap_or(NODE_CPUS).into();
                 status["maxdisk"] = root.unwrap_or(4096 * MIB).into();
                 status["swap"] = 0.into();
-                status["maxswap"] = settings
-                    .number("swap")
-                    .unwrap_or(512)
-                    .saturating_mul(MIB)
-                    .into();
+                status["maxswap"] = settings.number("swap").unwrap_or(512).saturating_mul(MIB).into();
             }
         }
         status
@@ -223,10 +208,7 @@ fn add_vm_status(status: &mut Value, guest: &Guest, full: bool) {
     let mut boot_disks = order.iter().filter_map(|key| settings.disk(key));
     let size = boot_disks.find_map(|disk| disk.size().filter(|_| !disk.is_cdrom()));
     status["maxdisk"] = size.unwrap_or(0).into();
-    status["cpus"] = settings
-        .number("vcpus")
-        .unwrap_or(qemu::max_cpus(settings))
-        .into();
+    status["cpus"] = settings.number("vcpus").unwrap_or(qemu::max_cpus(settings)).into();
     status["memhost"] = status["mem"].clone();
     if let Some(balloon) = settings.number("balloon").filter(|&mib| mib > 0) {
         status["balloon_min"] = balloon.saturating_mul(MIB).into();

@@ -68,8 +68,7 @@ impl Op {
     }
 
     pub fn require_volume(&self, volume: &str, content: Option<&str>) -> Result<()> {
-        self.state()
-            .check_volume_access(&self.call.user, Some(self.id), volume, content)
+        self.state().check_volume_access(&self.call.user, Some(self.id), volume, content)
     }
 
     pub fn volume(&self, volume: &str) -> Result<Image> {
@@ -77,9 +76,7 @@ impl Op {
         Ok(Image {
             size: storage.size(&self.node, volume)?,
             format: storage.parse(volume)?.format,
-            data: storage
-                .find(&self.node, volume)
-                .map_or(0, |found| found.data_id),
+            data: storage.find(&self.node, volume).map_or(0, |found| found.data_id),
         })
     }
 
@@ -93,9 +90,7 @@ impl Op {
         };
         let inner = volume.blob.as_ref().and_then(|blob| blob.disk_size);
         Ok(Image {
-            size: inner
-                .filter(|_| !source.ends_with(".raw"))
-                .unwrap_or(volume.size),
+            size: inner.filter(|_| !source.ends_with(".raw")).unwrap_or(volume.size),
             format: "raw".into(),
             data: volume.data_id,
         })
@@ -116,14 +111,7 @@ impl Op {
         let _lock = self.cluster.lock_storage(&self.node, new.storage).await?;
         let mut state = self.state();
         let storages = &mut state.storage;
-        let volume = storages.alloc(
-            &self.node,
-            new.storage,
-            self.id,
-            Some(format),
-            name.as_deref(),
-            new.size,
-        )?;
+        let volume = storages.alloc(&self.node, new.storage, self.id, Some(format), name.as_deref(), new.size)?;
         let data = &mut storages.existing_mut(&self.node, &volume)?.data_id;
         match (new.data, *data) {
             (Data::Blank, _) => {}
@@ -134,9 +122,7 @@ impl Op {
     }
 
     pub async fn free(&self, volume: &str) -> Result<()> {
-        let free = self
-            .cluster
-            .with_storage(&self.node, volume, |all| all.free(&self.node, volume));
+        let free = self.cluster.with_storage(&self.node, volume, |all| all.free(&self.node, volume));
         free.await.map(drop)
     }
 
@@ -164,24 +150,17 @@ impl Op {
             return Ok(volume.to_owned());
         }
         let node = &self.node;
-        self.cluster
-            .with_storage(node, volume, |all| all.make_base(node, volume))
-            .await
+        self.cluster.with_storage(node, volume, |all| all.make_base(node, volume)).await
     }
 
     /// Renames another guest's volume to be this one's.
     pub async fn adopt(&self, volume: &str) -> Result<String> {
         let node = &self.node;
-        self.cluster
-            .with_storage(node, volume, |all| all.rename(node, volume, self.id))
-            .await
+        self.cluster.with_storage(node, volume, |all| all.rename(node, volume, self.id)).await
     }
 
     pub fn set_volume_size(&self, volume: &str, size: u64) -> Result<()> {
-        self.state()
-            .storage
-            .resize(&self.node, volume, size)
-            .map(drop)
+        self.state().storage.resize(&self.node, volume, size).map(drop)
     }
 
     pub fn can_link(&self, volume: &str, from_snapshot: bool) -> bool {
@@ -197,9 +176,7 @@ impl Op {
     }
 
     pub fn volumes_bearing_id(&self) -> Vec<String> {
-        self.state()
-            .storage
-            .owned_by(&self.node, self.id, self.kind.content())
+        self.state().storage.owned_by(&self.node, self.id, self.kind.content())
     }
 
     fn has_feature(&self, volume: &str, feature: Feature, of_snapshot: bool) -> bool {

@@ -76,8 +76,7 @@ impl Props {
 
     /// Whether any of the space-separated `keys` has another value in `other`.
     pub fn differs(&self, other: &Self, keys: &str) -> bool {
-        keys.split_whitespace()
-            .any(|key| self.get(key) != other.get(key))
+        keys.split_whitespace().any(|key| self.get(key) != other.get(key))
     }
 
     /// Proxmox's order: `head`, then the `required` key, then the rest by name.

@@ -48,25 +48,17 @@ impl Listener {
 impl Sim {
     /// Serves the API on 127.0.0.1, on the current runtime. Port 0 takes any free one.
     pub async fn listen(&self, port: u16) -> io::Result<Listener> {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()])
-            .map_err(io::Error::other)?;
+        let identity =
+            rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()]).map_err(io::Error::other)?;
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-        let tls = rustls::ServerConfig::builder_with_provider(
-            rustls::crypto::aws_lc_rs::default_provider().into(),
-        )
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| {
-            builder
-                .with_no_client_auth()
-                .with_single_cert(vec![identity.cert.der().clone()], key.into())
-        })
-        .map_err(io::Error::other)?;
+        let tls = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| {
+                builder.with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key.into())
+            })
+            .map_err(io::Error::other)?;
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, identity.cert.der());
-        let pairs: Vec<_> = digest
-            .as_ref()
-            .iter()
-            .map(|byte| format!("{byte:02X}"))
-            .collect();
+        let pairs: Vec<_> = digest.as_ref().iter().map(|byte| format!("{byte:02X}")).collect();
         self.cluster.state().nodes[0].fingerprint = pairs.join(":");
 
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
@@ -113,10 +105,9 @@ async fn serve(cluster: Cluster, acceptor: TlsAcceptor, mut stream: TcpStream) -
             let body = Box::pin(body.into_data_stream().map_err(|_| ReplyLost));
             let mut response = super::answer(&cluster, head, body).await?.map(Full::new);
             let last = exhausted || is_upload || response.status().as_u16() >= 400;
-            response.headers_mut().insert(
-                header::CONNECTION,
-                HeaderValue::from_static(if last { "close" } else { "Keep-Alive" }),
-            );
+            response
+                .headers_mut()
+                .insert(header::CONNECTION, HeaderValue::from_static(if last { "close" } else { "Keep-Alive" }));
             Ok::<_, ReplyLost>(response)
         }
     });
@@ -134,20 +125,7 @@ async fn redirect(stream: &mut TcpStream) -> io::Result<()> {
     let mut head = vec![0; 8192];
     let length = stream.read(&mut head).await?;
     let head = String::from_utf8_lossy(&head[..length]);
-    let status = if head.starts_with("GET ") {
-        "301 Moved Permanently"
-    } else {
-        "308 Permanent Redirect"
-    };
-    let location = format!(
-        "https://{}{}",
-        stream.local_addr()?,
-        head.split(' ').nth(1).unwrap_or("/")
-    );
-    stream
-        .write_all(
-            format!("HTTP/1.1 {status}\r\nLocation: {location}\r\nConnection: close\r\n\r\n")
-                .as_bytes(),
-        )
-        .await
+    let status = if head.starts_with("GET ") { "301 Moved Permanently" } else { "308 Permanent Redirect" };
+    let location = format!("https://{}{}", stream.local_addr()?, head.split(' ').nth(1).unwrap_or("/"));
+    stream.write_all(format!("HTTP/1.1 {status}\r\nLocation: {location}\r\nConnection: close\r\n\r\n").as_bytes()).await
 }

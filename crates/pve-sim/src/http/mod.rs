@@ -27,22 +27,12 @@ pub type Body = BoxStream<'static, Result<Bytes, ReplyLost>>;
 /// Every 401 is held back for this long.
 const LOGIN_PENALTY: Duration = Duration::from_secs(3);
 
-pub async fn answer(
-    cluster: &Cluster,
-    head: Parts,
-    body: Body,
-) -> Result<Response<Bytes>, ReplyLost> {
+pub async fn answer(cluster: &Cluster, head: Parts, body: Body) -> Result<Response<Bytes>, ReplyLost> {
     let latency = cluster.with(|state| state.traffic.latency);
     pause(latency / 2).await;
     let mut call = request::outline(&head);
-    let refusal = request::complete(cluster, &head, body, &mut call)
-        .await
-        .err();
-    let (number, fault) = cluster.with(|state| {
-        state
-            .traffic
-            .arrive(log_entry(&call, state.clock.elapsed()))
-    });
+    let refusal = request::complete(cluster, &head, body, &mut call).await.err();
+    let (number, fault) = cluster.with(|state| state.traffic.arrive(log_entry(&call, state.clock.elapsed())));
     let reply = match refusal {
         Some(refusal) => refusal,
         None => perform(cluster, call, fault).await?,
@@ -55,9 +45,7 @@ pub async fn answer(
     }
     let mut response = reply.encode(&head.headers);
     let date = http_date(cluster.with(|state| state.now()));
-    response
-        .headers_mut()
-        .extend(date.map(|date| (http::header::DATE, date)));
+    response.headers_mut().extend(date.map(|date| (http::header::DATE, date)));
     pause(latency / 2).await;
     Ok(response)
 }
@@ -65,18 +53,10 @@ pub async fn answer(
 fn http_date(seconds: u64) -> Option<http::HeaderValue> {
     let time = jiff::Timestamp::from_second(seconds.try_into().ok()?).ok()?;
     let printer = jiff::fmt::rfc2822::DateTimePrinter::new();
-    printer
-        .timestamp_to_rfc9110_string(&time)
-        .ok()?
-        .try_into()
-        .ok()
+    printer.timestamp_to_rfc9110_string(&time).ok()?.try_into().ok()
 }
 
-async fn perform(
-    cluster: &Cluster,
-    mut call: Call,
-    fault: Option<Fault>,
-) -> Result<Reply, ReplyLost> {
+async fn perform(cluster: &Cluster, mut call: Call, fault: Option<Fault>) -> Result<Reply, ReplyLost> {
     match fault.clone() {
         Some(Fault::Refused) => return Ok(Error::new("simulated failure").into()),
         Some(Fault::Error(status, message)) => {
@@ -89,10 +69,7 @@ async fn perform(
         Some(Fault::TaskFails) => call.task_fails = true,
         Some(Fault::ReplyLost | Fault::TimedOut) | None => {}
     }
-    let extras = Call {
-        extras: call.extras.clone(),
-        ..Call::default()
-    };
+    let extras = Call { extras: call.extras.clone(), ..Call::default() };
     let result = cluster.dispatch(call).await;
     match fault {
         Some(Fault::ReplyLost) => Err(ReplyLost),
@@ -109,11 +86,7 @@ fn log_entry(call: &Call, at: Duration) -> LoggedRequest {
     LoggedRequest {
         method: call.method.clone(),
         path: call.path.clone(),
-        params: call
-            .params
-            .iter()
-            .map(|(name, value)| (name.clone(), joined(value)))
-            .collect(),
+        params: call.params.iter().map(|(name, value)| (name.clone(), joined(value))).collect(),
         user: call.user.clone(),
         status: None,
         at,

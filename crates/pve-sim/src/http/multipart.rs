@@ -11,9 +11,7 @@ const MAX_PREAMBLE: usize = 64 * 1024;
 const DISPOSITION: &str = "Content-Disposition: form-data; name=\"";
 
 pub async fn receive(content_type: &str, mut body: Body, call: &mut Call) -> Result<(), String> {
-    let (_, boundary) = content_type
-        .split_once("boundary=")
-        .ok_or("upload without boundary")?;
+    let (_, boundary) = content_type.split_once("boundary=").ok_or("upload without boundary")?;
     let boundary = boundary.split([',', ';', ' ']).next().unwrap_or_default();
     let mut pending = Vec::new();
     let start = loop {
@@ -53,22 +51,14 @@ fn read_preamble(bytes: &[u8], boundary: &str, call: &mut Call) -> Result<Option
             return Ok(None);
         };
         let headers = String::from_utf8_lossy(&bytes[at..at + length]);
-        let disposition = headers
-            .trim_start()
-            .strip_prefix(&opening)
-            .and_then(|rest| rest.lines().next());
-        let (name, rest) = disposition
-            .and_then(|line| line.split_once('"'))
-            .ok_or(FAILED)?;
+        let disposition = headers.trim_start().strip_prefix(&opening).and_then(|rest| rest.lines().next());
+        let (name, rest) = disposition.and_then(|line| line.split_once('"')).ok_or(FAILED)?;
         at += length + 4;
         if let Some(filename) = rest.strip_prefix("; filename=\"") {
             if name != "filename" {
-                return Err(format!(
-                    "wrong field name '{name}' for file upload, expected 'filename'"
-                ));
+                return Err(format!("wrong field name '{name}' for file upload, expected 'filename'"));
             }
-            call.params
-                .insert("filename".into(), filename.split('"').next().into());
+            call.params.insert("filename".into(), filename.split('"').next().into());
             return Ok(Some(at));
         }
         if !allowed.any(|next| next == name) {
@@ -77,18 +67,11 @@ fn read_preamble(bytes: &[u8], boundary: &str, call: &mut Call) -> Result<Option
         let Some(length) = find(&bytes[at..], format!("\r\n--{boundary}").as_bytes()) else {
             return Ok(None);
         };
-        call.params.insert(
-            name.into(),
-            String::from_utf8_lossy(&bytes[at..at + length])
-                .trim()
-                .into(),
-        );
+        call.params.insert(name.into(), String::from_utf8_lossy(&bytes[at..at + length]).trim().into());
         at += length + 2;
     }
 }
 
 fn find(bytes: &[u8], needle: &[u8]) -> Option<usize> {
-    bytes
-        .windows(needle.len())
-        .position(|window| window == needle)
+    bytes.windows(needle.len()).position(|window| window == needle)
 }

@@ -24,62 +24,38 @@ impl Reply {
     }
 
     pub fn raw(status: u16, body: Bytes) -> Self {
-        Self {
-            status,
-            reason: None,
-            body,
-            is_json: true,
-        }
+        Self { status, reason: None, body, is_json: true }
     }
 
     /// A reason phrase and no body.
     pub fn bare(status: u16, reason: &str) -> Self {
-        Self {
-            status,
-            reason: Some(reason.into()),
-            body: Bytes::new(),
-            is_json: false,
-        }
+        Self { status, reason: Some(reason.into()), body: Bytes::new(), is_json: false }
     }
 
     /// A refusal by the HTTP layer, which repeats its reason as plain text.
     pub fn plain(status: u16, reason: &str) -> Self {
-        Self {
-            body: reason.to_owned().into(),
-            ..Self::bare(status, reason)
-        }
+        Self { body: reason.to_owned().into(), ..Self::bare(status, reason) }
     }
 
     pub fn encode(self, request: &HeaderMap) -> Response<Bytes> {
         let mut response = Response::new(self.body);
-        *response.status_mut() =
-            StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        if let Some(reason) = self
-            .reason
-            .and_then(|reason| ReasonPhrase::try_from(reason).ok())
-        {
+        *response.status_mut() = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        if let Some(reason) = self.reason.and_then(|reason| ReasonPhrase::try_from(reason).ok()) {
             response.extensions_mut().insert(reason);
         }
-        response.headers_mut().insert(
-            header::SERVER,
-            HeaderValue::from_static("pve-api-daemon/3.0"),
-        );
+        response.headers_mut().insert(header::SERVER, HeaderValue::from_static("pve-api-daemon/3.0"));
         if self.is_json {
-            response.headers_mut().insert(
-                header::CONTENT_TYPE,
-                HeaderValue::from_static("application/json;charset=UTF-8"),
-            );
+            response
+                .headers_mut()
+                .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json;charset=UTF-8"));
         }
-        let wants_gzip = super::request::header(request, "accept-encoding")
-            .is_some_and(|names| names.contains("gzip"));
+        let wants_gzip = super::request::header(request, "accept-encoding").is_some_and(|names| names.contains("gzip"));
         if wants_gzip
             && response.body().len() > 1024
             && let Ok(compressed) = gzip(response.body())
         {
             *response.body_mut() = compressed.into();
-            response
-                .headers_mut()
-                .insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         }
         response
     }
@@ -96,10 +72,7 @@ impl From<Error> for Reply {
         if !error.errors.is_empty() {
             body["errors"] = json!(error.errors);
         }
-        Self {
-            reason: Some(reason.into()),
-            ..Self::raw(error.status, body.to_string().into())
-        }
+        Self { reason: Some(reason.into()), ..Self::raw(error.status, body.to_string().into()) }
     }
 }
 

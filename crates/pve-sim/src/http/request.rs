@@ -27,18 +27,10 @@ pub fn outline(head: &Parts) -> Call {
 }
 
 /// Adds the caller and the body's parameters.
-pub async fn complete(
-    cluster: &Cluster,
-    head: &Parts,
-    body: Body,
-    call: &mut Call,
-) -> Result<(), Reply> {
+pub async fn complete(cluster: &Cluster, head: &Parts, body: Body, call: &mut Call) -> Result<(), Reply> {
     let method = head.method.as_str();
     if !["GET", "POST", "PUT", "DELETE"].contains(&method) {
-        return Err(Reply::bare(
-            501,
-            &format!("method '{method}' not available"),
-        ));
+        return Err(Reply::bare(501, &format!("method '{method}' not available")));
     }
     if head.headers.contains_key("transfer-encoding") {
         return Err(Reply::plain(501, "chunked transfer encoding not supported"));
@@ -46,30 +38,20 @@ pub async fn complete(
     if !head.uri.path().starts_with(PREFIX) {
         return Err(Reply::plain(500, &format!("no such file '{}'", call.path)));
     }
-    let user = cluster.with(|state| {
-        state
-            .access
-            .authenticate(call, &credentials(&head.headers), state.now())
-    });
+    let user = cluster.with(|state| state.access.authenticate(call, &credentials(&head.headers), state.now()));
     call.user = user.map_err(|reason| Reply::bare(401, reason))?;
     call.params.remove("_dc");
 
-    let content_type =
-        header(&head.headers, "content-type").unwrap_or("application/x-www-form-urlencoded");
+    let content_type = header(&head.headers, "content-type").unwrap_or("application/x-www-form-urlencoded");
     let media_type = content_type.split(';').next().unwrap_or_default().trim();
     if media_type == "multipart/form-data" && call.is_upload() {
         // Privileges are checked before the body is read.
         cluster.admit(&mut call.clone())?;
-        return multipart::receive(content_type, body, call)
-            .await
-            .map_err(|problem| Reply::plain(501, &problem));
+        return multipart::receive(content_type, body, call).await.map_err(|problem| Reply::plain(501, &problem));
     }
     let body = collect(body).await?;
     if !body.is_empty() && matches!(method, "GET" | "DELETE") {
-        return Err(Reply::plain(
-            501,
-            &format!("Unexpected content for method '{method}'"),
-        ));
+        return Err(Reply::plain(501, &format!("Unexpected content for method '{method}'")));
     }
     let params = match media_type {
         _ if matches!(method, "GET" | "DELETE") => Params::new(),
@@ -85,10 +67,7 @@ pub async fn complete(
         "application/x-www-form-urlencoded" => parse_form(&String::from_utf8_lossy(&body)),
         _ if body.is_empty() => Params::new(),
         other => {
-            return Err(Reply::plain(
-                506,
-                &format!("upload 'Content-Type '{other}' not implemented"),
-            ));
+            return Err(Reply::plain(506, &format!("upload 'Content-Type '{other}' not implemented")));
         }
     };
     for (name, value) in params {

@@ -31,8 +31,7 @@ static PRISTINE: LazyLock<Interfaces> = LazyLock::new(|| {
         "netmask": 24, "bridge_ports": "eno1", "bridge_stp": "off", "bridge_fd": 0,
     });
     let all = [("eno1", &port), ("eno2", &port), ("vmbr0", &bridge)];
-    all.map(|(name, settings)| (name.to_owned(), from_json(settings, &[])))
-        .into()
+    all.map(|(name, settings)| (name.to_owned(), from_json(settings, &[]))).into()
 });
 
 /// By node.
@@ -44,9 +43,7 @@ pub struct Files {
 
 impl Files {
     pub fn active_bridge(&self, node: &str, name: &str) -> Option<&Section> {
-        self.active(node)
-            .get(name)
-            .filter(|interface| is_bridge(interface) && is_on(interface, "autostart"))
+        self.active(node).get(name).filter(|interface| is_bridge(interface) && is_on(interface, "autostart"))
     }
 
     fn active(&self, node: &str) -> &Interfaces {
@@ -60,16 +57,12 @@ impl Files {
 
 pub fn register(registry: &mut Registry) {
     registry.route("GET /nodes/{node}/network", list);
-    registry.route("GET /nodes/{node}/network/{iface}", |state, call| {
-        row(state, call.node(), call.require("iface")?)
-    });
+    registry.route("GET /nodes/{node}/network/{iface}", |state, call| row(state, call.node(), call.require("iface")?));
     registry.route("POST /nodes/{node}/network", write);
     registry.route("PUT /nodes/{node}/network/{iface}", write);
     registry.route("DELETE /nodes/{node}/network/{iface}", |state, call| {
         let mut interfaces = state.network.interfaces.shown(call.node()).clone();
-        interfaces
-            .remove(call.require("iface")?)
-            .ok_or_else(missing)?;
+        interfaces.remove(call.require("iface")?).ok_or_else(missing)?;
         stage(state, call.node(), interfaces)
     });
     registry.route("DELETE /nodes/{node}/network", |state, call| {
@@ -79,10 +72,7 @@ pub fn register(registry: &mut Registry) {
     registry.route_async("PUT /nodes/{node}/network", reload);
     registry.params_since_9("PUT /nodes/{node}/network", &["regenerate-frr"]);
     registry.format("pve-vlan-id-or-range", |range| {
-        let ids: Vec<_> = range
-            .splitn(2, '-')
-            .map(|id| id.parse().unwrap_or(0u32))
-            .collect();
+        let ids: Vec<_> = range.splitn(2, '-').map(|id| id.parse().unwrap_or(0u32)).collect();
         let valid = ids.is_sorted() && ids.iter().all(|id| (2..=4094).contains(id));
         ensure(valid, || format!("invalid VLAN configuration '{range}'"))
     });
@@ -93,17 +83,10 @@ fn list(state: &mut State, call: &Call) -> Result<Value> {
     let (node, files) = (call.node(), &state.network.interfaces);
     let (active, shown) = (files.active(node), files.shown(node));
     if active != shown {
-        call.beside_data(
-            "changes",
-            stanzas('-', active, shown) + &stanzas('+', shown, active),
-        );
+        call.beside_data("changes", stanzas('-', active, shown) + &stanzas('+', shown, active));
     }
     let may_use = |zone: &str, name: &str| {
-        state.access.may_any(
-            &call.user,
-            &format!("/sdn/zones/{zone}/{name}"),
-            &["SDN.Audit", "SDN.Use"],
-        )
+        state.access.may_any(&call.user, &format!("/sdn/zones/{zone}/{name}"), &["SDN.Audit", "SDN.Use"])
     };
     let mut rows = Vec::new();
     for (name, interface) in shown {
@@ -114,9 +97,7 @@ fn list(state: &mut State, call: &Call) -> Result<Value> {
         };
         if wanted && (!is_bridge(interface) || may_use("localnetwork", name)) {
             rows.push(row(state, node, name)?);
-            rows.last_mut()
-                .into_iter()
-                .for_each(|row| row["iface"] = json!(name));
+            rows.last_mut().into_iter().for_each(|row| row["iface"] = json!(name));
         }
     }
     if matches!(call.get("type"), Some("any_bridge" | "include_sdn")) {
@@ -130,19 +111,9 @@ fn list(state: &mut State, call: &Call) -> Result<Value> {
 /// One side of the diff: the stanzas of `these` that `those` lacks or has otherwise.
 fn stanzas(sign: char, these: &Interfaces, those: &Interfaces) -> String {
     let mut lines = Vec::new();
-    for (name, interface) in these
-        .iter()
-        .filter(|(name, own)| those.get(*name) != Some(own))
-    {
-        lines.push(format!(
-            "{sign}iface {name} inet {}\n",
-            value(interface, "method")
-        ));
-        lines.extend(
-            interface
-                .iter()
-                .map(|(key, value)| format!("{sign}\t{key} {}\n", value.trim_end())),
-        );
+    for (name, interface) in these.iter().filter(|(name, own)| those.get(*name) != Some(own)) {
+        lines.push(format!("{sign}iface {name} inet {}\n", value(interface, "method")));
+        lines.extend(interface.iter().map(|(key, value)| format!("{sign}\t{key} {}\n", value.trim_end())));
     }
     lines.concat()
 }
@@ -165,23 +136,13 @@ fn row(state: &State, node: &str, name: &str) -> Result<Value> {
         (_, "static") => json!(["inet6"]),
         _ => json!(["inet"]),
     };
-    row["priority"] = json!(
-        3 + files
-            .shown(node)
-            .keys()
-            .take_while(|other| *other != name)
-            .count()
-    );
+    row["priority"] = json!(3 + files.shown(node).keys().take_while(|other| *other != name).count());
     match value(&interface, "type") {
         "bridge" => row["bridge_ports"] = json!(value(&interface, "bridge_ports")),
         "vlan" => row["exists"] = Value::Null,
         _ => {}
     }
-    if files
-        .active(node)
-        .get(name)
-        .is_some_and(|active| is_on(active, "autostart"))
-    {
+    if files.active(node).get(name).is_some_and(|active| is_on(active, "autostart")) {
         row["active"] = json!(1);
     }
     Ok(row)
@@ -219,27 +180,14 @@ fn write(state: &mut State, call: &Call) -> Result<Value> {
 
 fn check_conflicts(given: &Section, others: &Interfaces) -> Result<()> {
     for (name, other) in others {
-        for (key, what) in [
-            ("gateway", "Default gateway"),
-            ("gateway6", "Default ipv6 gateway"),
-        ] {
+        for (key, what) in [("gateway", "Default gateway"), ("gateway6", "Default ipv6 gateway")] {
             let clash = is_on(given, key) && is_on(other, key);
-            demand(
-                !clash,
-                key,
-                format!("{what} already exists on interface '{name}'."),
-            )?;
+            demand(!clash, key, format!("{what} already exists on interface '{name}'."))?;
         }
         for key in PORT_KEYS {
             for port in split_list(value(given, key)) {
-                let taken = PORT_KEYS
-                    .iter()
-                    .any(|key| split_list(value(other, key)).contains(&port));
-                demand(
-                    !taken,
-                    key,
-                    format!("{port} is already used on interface '{name}'."),
-                )?;
+                let taken = PORT_KEYS.iter().any(|key| split_list(value(other, key)).contains(&port));
+                demand(!taken, key, format!("{port} is already used on interface '{name}'."))?;
             }
         }
     }
@@ -248,19 +196,10 @@ fn check_conflicts(given: &Section, others: &Interfaces) -> Result<()> {
 
 /// Splits a family's `cidr`, and derives its method from this request alone.
 fn read_address(given: &mut Section, family: &str) -> Result<()> {
-    let [cidr, address, netmask, method] =
-        ["cidr", "address", "netmask", "method"].map(|key| format!("{key}{family}"));
-    if let Some((host, length)) = given
-        .remove(&cidr)
-        .as_deref()
-        .and_then(|cidr| cidr.split_once('/'))
-    {
+    let [cidr, address, netmask, method] = ["cidr", "address", "netmask", "method"].map(|key| format!("{key}{family}"));
+    if let Some((host, length)) = given.remove(&cidr).as_deref().and_then(|cidr| cidr.split_once('/')) {
         for (key, part) in [(&address, host), (&netmask, length)] {
-            demand(
-                given.insert(key.clone(), part.into()).is_none(),
-                key,
-                format!("{key} conflicts with {cidr}"),
-            )?;
+            demand(given.insert(key.clone(), part.into()).is_none(), key, format!("{key} conflicts with {cidr}"))?;
         }
     }
     if let Ok(mask) = value(given, &netmask).parse::<Ipv4Addr>() {
@@ -268,13 +207,8 @@ fn read_address(given: &mut Section, family: &str) -> Result<()> {
     }
     let host = value(given, &address);
     if let Ok(network) = format!("{host}/32").parse::<Ipv6Net>() {
-        let problem =
-            format!("{host} with type 'DOCUMENTATION', cannot be used as host IPv6 address.");
-        demand(
-            network.addr().segments()[..2] != [0x2001, 0xdb8],
-            "address",
-            problem,
-        )?;
+        let problem = format!("{host} with type 'DOCUMENTATION', cannot be used as host IPv6 address.");
+        demand(network.addr().segments()[..2] != [0x2001, 0xdb8], "address", problem)?;
     }
     let how = if host.is_empty() { "manual" } else { "static" };
     given.insert(method, how.into());
@@ -283,24 +217,16 @@ fn read_address(given: &mut Section, family: &str) -> Result<()> {
 
 /// What is left of the settings after writing the file and parsing it again (pve-common, `Network/Interfaces.pm`).
 fn as_reread(name: &str, interface: &mut Section) {
-    let comments = ["comments", "comments6"]
-        .map(|key| comment_lines(&interface.remove(key).unwrap_or_default()));
+    let comments = ["comments", "comments6"].map(|key| comment_lines(&interface.remove(key).unwrap_or_default()));
     interface.insert("comments".into(), comments.concat());
     for key in PORT_KEYS.into_iter().chain(["bridge_vids"]) {
         interface.insert(key.into(), split_list(value(interface, key)).join(" "));
     }
     interface.retain(|key, value| !(value.is_empty() || key == "autostart" && value == "0"));
     // Only its presence is tested, so 0 turns it on.
-    let aware = interface
-        .get_mut("bridge_vlan_aware")
-        .map(|flag| *flag = "1".into())
-        .is_some();
+    let aware = interface.get_mut("bridge_vlan_aware").map(|flag| *flag = "1".into()).is_some();
     let defaults = match value(interface, "type") {
-        "bridge" => vec![
-            ("bridge_stp", "off"),
-            ("bridge_fd", "0"),
-            ("bridge_vids", "2-4094"),
-        ],
+        "bridge" => vec![("bridge_stp", "off"), ("bridge_fd", "0"), ("bridge_vids", "2-4094")],
         "bond" => vec![("bond_miimon", "100"), ("bond_mode", "balance-rr")],
         _ => Vec::new(),
     };
@@ -342,10 +268,8 @@ fn stage(state: &mut State, node: &str, mut interfaces: Interfaces) -> Result<Va
             let Some(found) = interfaces.get(port).or_else(|| interfaces.get(base?)) else {
                 fail!("{kind} '{name}' - unable to find {role} '{port}'");
             };
-            let addressed = interfaces.contains_key(port)
-                && ["method", "method6"]
-                    .iter()
-                    .any(|key| value(found, key) == "static");
+            let addressed =
+                interfaces.contains_key(port) && ["method", "method6"].iter().any(|key| value(found, key) == "static");
             ensure(kind != "bridge" || !addressed, || {
                 format!("iface {port} - ip address can't be set on interface if bridged in {name}")
             })?;
@@ -353,16 +277,9 @@ fn stage(state: &mut State, node: &str, mut interfaces: Interfaces) -> Result<Va
         }
     }
     for slave in slaves {
-        interfaces
-            .entry(slave)
-            .or_default()
-            .insert("autostart".into(), "1".into());
+        interfaces.entry(slave).or_default().insert("autostart".into(), "1".into());
     }
-    state
-        .network
-        .interfaces
-        .staged
-        .insert(node.into(), interfaces);
+    state.network.interfaces.staged.insert(node.into(), interfaces);
     Ok(Value::Null)
 }
 
@@ -388,11 +305,7 @@ fn load(state: &mut State, snapshot: &Snapshot) -> Result<()> {
                 interface.retain(|_, value| !value.is_empty());
                 (text(&row["iface"]), interface)
             });
-            state
-                .network
-                .interfaces
-                .active
-                .insert(node.into(), interfaces.collect());
+            state.network.interfaces.active.insert(node.into(), interfaces.collect());
         }
     }
     Ok(())

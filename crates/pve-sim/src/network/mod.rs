@@ -25,21 +25,12 @@ pub fn bridge_mtu(state: &State, node: &str, bridge: &str) -> Option<u32> {
     let network = &state.network;
     let settings = network.interfaces.active_bridge(node, bridge);
     let settings = settings.or_else(|| network.sdn.active_zone_of(node, bridge))?;
-    Some(
-        settings
-            .get("mtu")
-            .and_then(|mtu| mtu.parse().ok())
-            .unwrap_or(1500),
-    )
+    Some(settings.get("mtu").and_then(|mtu| mtu.parse().ok()).unwrap_or(1500))
 }
 
 /// The zone in a bridge's ACL path, `/sdn/zones/{zone}/{bridge}`.
 pub fn zone_of<'a>(state: &'a State, bridge: &str) -> &'a str {
-    state
-        .network
-        .sdn
-        .zone_name_of(bridge)
-        .unwrap_or("localnetwork")
+    state.network.sdn.zone_name_of(bridge).unwrap_or("localnetwork")
 }
 
 /// A section's value, which is empty if it is unset.
@@ -54,9 +45,5 @@ fn is_on(section: &crate::sections::Section, key: &str) -> bool {
 
 /// Refuses the parameter `name` unless `holds`.
 fn demand(holds: bool, name: &str, problem: impl Into<String>) -> crate::error::Result<()> {
-    if holds {
-        Ok(())
-    } else {
-        Err(crate::error::Error::param(name, problem))
-    }
+    if holds { Ok(()) } else { Err(crate::error::Error::param(name, problem)) }
 }

@@ -36,11 +36,7 @@ impl Node {
     /// `number` counts from 1.
     pub fn new(number: usize) -> Self {
         Self {
-            name: if number == 1 {
-                ENTRY.into()
-            } else {
-                format!("{ENTRY}{number}")
-            },
+            name: if number == 1 { ENTRY.into() } else { format!("{ENTRY}{number}") },
             address: Ipv4Addr::from_bits(Ipv4Addr::new(198, 51, 100, 9).to_bits() + number as u32),
             online: true,
             workers: Arc::new(Semaphore::new(WORKERS)),
@@ -54,9 +50,7 @@ pub fn register(registry: &mut Registry) {
     registry.route("GET /nodes/{node}/version", version);
     registry.route("GET /nodes", list);
     registry.route("GET /nodes/{node}/status", status);
-    registry
-        .route("GET /cluster/status", cluster_status)
-        .protected();
+    registry.route("GET /cluster/status", cluster_status).protected();
 }
 
 fn version(state: &mut State, _: &Call) -> Result<Value> {
@@ -79,11 +73,7 @@ fn list(state: &mut State, call: &Call) -> Result<Value> {
 /// A node as lists show it: with its usage if it is up and the user may audit it.
 pub fn resource_row(state: &State, node: &Node, user: &str) -> Value {
     let name = &node.name;
-    let mut row = if node.online
-        && state
-            .access
-            .may(user, &format!("/nodes/{name}"), "Sys.Audit")
-    {
+    let mut row = if node.online && state.access.may(user, &format!("/nodes/{name}"), "Sys.Audit") {
         json!({
             "cpu": 0, "maxcpu": CPUS, "mem": USED_MEMORY, "maxmem": MEMORY, "disk": USED_DISK, "maxdisk": DISK,
             "uptime": uptime(state),
@@ -106,10 +96,7 @@ fn uptime(state: &State) -> u64 {
 }
 
 fn status(state: &mut State, call: &Call) -> Result<Value> {
-    let manager = format!(
-        "pve-manager/{}/0000000000000000",
-        crate::util::text(&version(state, call)?["version"])
-    );
+    let manager = format!("pve-manager/{}/0000000000000000", crate::util::text(&version(state, call)?["version"]));
     Ok(json!({
         "cpu": 0, "wait": 0, "idle": 0, "loadavg": ["0.00", "0.00", "0.00"], "uptime": uptime(state),
         "cpuinfo": {
@@ -138,9 +125,5 @@ fn cluster_status(state: &mut State, _: &Call) -> Result<Value> {
             "local": u8::from(number == 1), "online": u8::from(node.online), "nodeid": if count > 1 { number } else { 0 },
         })
     });
-    Ok((count > 1)
-        .then_some(cluster)
-        .into_iter()
-        .chain(nodes)
-        .collect())
+    Ok((count > 1).then_some(cluster).into_iter().chain(nodes).collect())
 }

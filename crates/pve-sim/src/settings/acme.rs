@@ -35,76 +35,43 @@ impl Default for Acme {
 
 pub fn register(registry: &mut Registry) {
     registry.route("GET /cluster/acme/account", |state, _| {
-        Ok(state
-            .settings
-            .acme
-            .accounts
-            .keys()
-            .map(|name| json!({"name": name}))
-            .collect())
+        Ok(state.settings.acme.accounts.keys().map(|name| json!({"name": name})).collect())
     });
-    registry.route("GET /cluster/acme/account/{name}", |state, call| {
-        account(state, call).cloned()
-    });
+    registry.route("GET /cluster/acme/account/{name}", |state, call| account(state, call).cloned());
     registry.route_async("POST /cluster/acme/account", register_account);
     registry.route_async("PUT /cluster/acme/account/{name}", change_account);
     registry.route_async("DELETE /cluster/acme/account/{name}", change_account);
 
     registry.route("GET /cluster/acme/plugins", |state, call| {
         let acme = &state.settings.acme;
-        let wanted = acme
-            .plugins
-            .iter()
-            .filter(|(_, (kind, _))| call.get("type").is_none_or(|only| only == kind));
+        let wanted = acme.plugins.iter().filter(|(_, (kind, _))| call.get("type").is_none_or(|only| only == kind));
         wanted.map(|(id, _)| acme.plugin(id)).collect()
     });
-    registry.route("GET /cluster/acme/plugins/{id}", |state, call| {
-        state.settings.acme.plugin(call.require("id")?)
-    });
+    registry.route("GET /cluster/acme/plugins/{id}", |state, call| state.settings.acme.plugin(call.require("id")?));
     registry.route("POST /cluster/acme/plugins", add_plugin);
     registry.route("PUT /cluster/acme/plugins/{id}", update_plugin);
     registry.route("DELETE /cluster/acme/plugins/{id}", |state, call| {
         let id = call.require("id")?;
         // Reading the file brings the built-in one back.
-        state
-            .settings
-            .acme
-            .plugins
-            .retain(|own, _| own != id || own == "standalone");
+        state.settings.acme.plugins.retain(|own, _| own != id || own == "standalone");
         Ok(Value::Null)
     });
 }
 
 fn account<'a>(state: &'a mut State, call: &Call) -> Result<&'a mut Value> {
     let name = call.require("name")?;
-    let missing = || {
-        Error::param(
-            "name",
-            format!("ACME account config file '{name}' does not exist."),
-        )
-    };
-    state
-        .settings
-        .acme
-        .accounts
-        .get_mut(name)
-        .ok_or_else(missing)
+    let missing = || Error::param("name", format!("ACME account config file '{name}' does not exist."));
+    state.settings.acme.accounts.get_mut(name).ok_or_else(missing)
 }
 
 fn contacts(call: &Call) -> Value {
-    call.list("contact")
-        .iter()
-        .map(|address| format!("mailto:{address}"))
-        .collect()
+    call.list("contact").iter().map(|address| format!("mailto:{address}")).collect()
 }
 
 async fn register_account(cluster: Cluster, call: Call) -> Result<Value> {
     let name = call.get("name").unwrap_or("default").to_owned();
     if cluster.state().settings.acme.accounts.contains_key(&name) {
-        return Err(Error::param(
-            "name",
-            format!("ACME account config file '{name}' already exists."),
-        ));
+        return Err(Error::param("name", format!("ACME account config file '{name}' already exists.")));
     }
     let upid = cluster.spawn_task(&call.clone(), "acmeregister", "", |task| async move {
         task.work(EXCHANGE_TIME).await?;
@@ -148,13 +115,10 @@ async fn change_account(cluster: Cluster, call: Call) -> Result<Value> {
 
 impl Acme {
     fn plugin(&self, id: &str) -> Result<Value> {
-        let Some((kind, options)) = self.plugins.get(id) else {
-            fail!("ACME plugin '{id}' not defined")
-        };
+        let Some((kind, options)) = self.plugins.get(id) else { fail!("ACME plugin '{id}' not defined") };
         let mut row = sections::to_json(options, "disable validation-delay");
         if let Some(data) = options.get("data") {
-            row["data"] =
-                String::from_utf8_lossy(&BASE64_STANDARD.decode(data).unwrap_or_default()).into();
+            row["data"] = String::from_utf8_lossy(&BASE64_STANDARD.decode(data).unwrap_or_default()).into();
         }
         row["plugin"] = id.into();
         row["type"] = kind.as_str().into();
@@ -168,19 +132,13 @@ impl Acme {
 }
 
 fn rules(kind: &str) -> Rules {
-    Rules(if kind == "dns" {
-        "api data? nodes? disable? validation-delay?"
-    } else {
-        "nodes? disable?"
-    })
+    Rules(if kind == "dns" { "api data? nodes? disable? validation-delay?" } else { "nodes? disable?" })
 }
 
 fn add_plugin(state: &mut State, call: &Call) -> Result<Value> {
     let (id, kind) = (call.require("id")?, call.require("type")?);
     let plugins = &mut state.settings.acme.plugins;
-    ensure(!plugins.contains_key(id), || {
-        format!("ACME plugin ID '{id}' already exists")
-    })?;
+    ensure(!plugins.contains_key(id), || format!("ACME plugin ID '{id}' already exists"))?;
     let options = call.scalars_except(&["id", "type"]);
     rules(kind).check_new(&options)?;
     plugins.insert(id.into(), (kind.into(), options));
@@ -190,13 +148,7 @@ fn add_plugin(state: &mut State, call: &Call) -> Result<Value> {
 fn update_plugin(state: &mut State, call: &Call) -> Result<Value> {
     let (id, acme) = (call.require("id")?, &mut state.settings.acme);
     check_digest(&acme.digest(), call.get("digest"))?;
-    let Some((kind, options)) = acme.plugins.get_mut(id) else {
-        fail!("ACME plugin ID '{id}' does not exist")
-    };
-    rules(kind).update(
-        options,
-        call.scalars_except(&["id", "digest", "delete"]),
-        &call.list("delete"),
-    )?;
+    let Some((kind, options)) = acme.plugins.get_mut(id) else { fail!("ACME plugin ID '{id}' does not exist") };
+    rules(kind).update(options, call.scalars_except(&["id", "digest", "delete"]), &call.list("delete"))?;
     Ok(Value::Null)
 }

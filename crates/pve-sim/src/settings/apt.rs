@@ -27,29 +27,18 @@ fn handles(pve: Release) -> Vec<String> {
         Release::V8 => &["", "ceph-quincy-", "ceph-reef-", "ceph-squid-"],
         Release::V9 => &["", "ceph-squid-"],
     };
-    let channels = |product| {
-        ["enterprise", "no-subscription", "test"].map(|channel| format!("{product}{channel}"))
-    };
+    let channels = |product| ["enterprise", "no-subscription", "test"].map(|channel| format!("{product}{channel}"));
     products.iter().flat_map(channels).collect()
 }
 
 fn standard(pve: Release, handle: &str) -> Repository {
-    let (product, component, file) = match handle
-        .strip_prefix("ceph-")
-        .and_then(|rest| rest.split_once('-'))
-    {
+    let (product, component, file) = match handle.strip_prefix("ceph-").and_then(|rest| rest.split_once('-')) {
         Some((release, channel)) => (format!("ceph-{release}"), channel.into(), "ceph"),
         None if handle == "enterprise" => ("pve".into(), "pve-enterprise".into(), "pve-enterprise"),
-        None if handle == "test" && pve == Release::V8 => {
-            ("pve".into(), "pvetest".into(), "proxmox")
-        }
+        None if handle == "test" && pve == Release::V8 => ("pve".into(), "pvetest".into(), "proxmox"),
         None => ("pve".into(), format!("pve-{handle}"), "proxmox"),
     };
-    let host = if handle.ends_with("enterprise") {
-        "https://enterprise"
-    } else {
-        "http://download"
-    };
+    let host = if handle.ends_with("enterprise") { "https://enterprise" } else { "http://download" };
     Repository {
         file: file_called(pve, file),
         uri: format!("{host}.proxmox.com/debian/{product}"),
@@ -75,18 +64,14 @@ fn sources<'a>(state: &'a mut State, call: &Call) -> Result<&'a mut Vec<Reposito
         components: vec!["main".into(), "contrib".into()],
         enabled: true,
     };
-    let sources = state
-        .settings
-        .apt
-        .entry(call.node().into())
-        .or_insert_with(|| {
-            vec![
-                debian("http://deb.debian.org/debian/"),
-                debian("http://security.debian.org/debian-security/"),
-                standard(pve, "enterprise"),
-                standard(pve, "ceph-squid-enterprise"),
-            ]
-        });
+    let sources = state.settings.apt.entry(call.node().into()).or_insert_with(|| {
+        vec![
+            debian("http://deb.debian.org/debian/"),
+            debian("http://security.debian.org/debian-security/"),
+            standard(pve, "enterprise"),
+            standard(pve, "ceph-squid-enterprise"),
+        ]
+    });
     check_digest(&sha1(&format!("{sources:?}")), call.get("digest"))?;
     Ok(sources)
 }
@@ -100,11 +85,7 @@ impl Repository {
 fn read(state: &mut State, call: &Call) -> Result<Value> {
     let pve = state.pve;
     let sources = sources(state, call)?;
-    let (suite, format) = if pve == Release::V8 {
-        ("bookworm", "list")
-    } else {
-        ("trixie", "sources")
-    };
+    let (suite, format) = if pve == Release::V8 { ("bookworm", "list") } else { ("trixie", "sources") };
     let file = |path: &String| {
         let entries = sources.iter().filter(|entry| entry.file == *path).map(|entry| {
             json!({"Types": ["deb"], "URIs": [entry.uri], "Suites": [suite], "Components": entry.components,
@@ -114,10 +95,7 @@ fn read(state: &mut State, call: &Call) -> Result<Value> {
     };
     let known = |handle: String| {
         let mut row = json!({"handle": handle, "name": handle.replace('-', " "), "description": format!("Proxmox's {handle} packages.")});
-        if let Some(entry) = sources
-            .iter()
-            .find(|entry| entry.is(&standard(pve, &handle)))
-        {
+        if let Some(entry) = sources.iter().find(|entry| entry.is(&standard(pve, &handle))) {
             row["status"] = u8::from(entry.enabled).into();
         }
         row
@@ -133,20 +111,12 @@ fn read(state: &mut State, call: &Call) -> Result<Value> {
 }
 
 fn switch(state: &mut State, call: &Call) -> Result<Value> {
-    let (path, index) = (
-        call.require("path")?,
-        call.number("index").unwrap_or(usize::MAX),
-    );
-    let mut entries = sources(state, call)?
-        .iter_mut()
-        .filter(|entry| entry.file == path)
-        .peekable();
+    let (path, index) = (call.require("path")?, call.number("index").unwrap_or(usize::MAX));
+    let mut entries = sources(state, call)?.iter_mut().filter(|entry| entry.file == path).peekable();
     if entries.peek().is_none() {
         fail!("invalid path - {path}");
     }
-    let Some(entry) = entries.nth(index) else {
-        fail!("invalid index - {index}")
-    };
+    let Some(entry) = entries.nth(index) else { fail!("invalid index - {index}") };
     entry.enabled = call.opt_flag("enabled").unwrap_or(entry.enabled);
     Ok(Value::Null)
 }

@@ -24,44 +24,26 @@ const DEFAULTS: [(&str, &str); 6] = [
 ];
 
 pub fn register(registry: &mut Registry) {
-    registry
-        .route("GET /cluster/ceph/status", status)
-        .protected();
-    registry
-        .route("GET /nodes/{node}/ceph/status", status)
-        .protected();
-    registry
-        .route("GET /nodes/{node}/ceph/pool", list)
-        .protected();
-    registry.route("GET /nodes/{node}/ceph/pool/{name}", |_, _| {
-        Ok(json!([{"name": "status"}]))
-    });
-    registry
-        .route("GET /nodes/{node}/ceph/pool/{name}/status", pool_status)
-        .protected();
-    let mut task =
-        |key: &str, kind: &'static str, work: fn(&mut State, &Call, &str) -> Result<()>| {
-            registry.route_async(key, move |cluster: Cluster, call: Call| async move {
-                let name = call.require("name")?.to_owned();
-                let upid =
-                    cluster.spawn_task(&call.clone(), kind, name.clone(), move |task| async move {
-                        task.work(Duration::from_secs(3)).await?;
-                        task.cluster.with(|state| work(state, &call, &name))
-                    });
-                Ok(upid.into())
+    registry.route("GET /cluster/ceph/status", status).protected();
+    registry.route("GET /nodes/{node}/ceph/status", status).protected();
+    registry.route("GET /nodes/{node}/ceph/pool", list).protected();
+    registry.route("GET /nodes/{node}/ceph/pool/{name}", |_, _| Ok(json!([{"name": "status"}])));
+    registry.route("GET /nodes/{node}/ceph/pool/{name}/status", pool_status).protected();
+    let mut task = |key: &str, kind: &'static str, work: fn(&mut State, &Call, &str) -> Result<()>| {
+        registry.route_async(key, move |cluster: Cluster, call: Call| async move {
+            let name = call.require("name")?.to_owned();
+            let upid = cluster.spawn_task(&call.clone(), kind, name.clone(), move |task| async move {
+                task.work(Duration::from_secs(3)).await?;
+                task.cluster.with(|state| work(state, &call, &name))
             });
-        };
+            Ok(upid.into())
+        });
+    };
     task("POST /nodes/{node}/ceph/pool", "cephcreatepool", create);
-    task(
-        "PUT /nodes/{node}/ceph/pool/{name}",
-        "cephsetpool",
-        |state, call, name| set(pool(state, name)?, settings(call)),
-    );
-    task(
-        "DELETE /nodes/{node}/ceph/pool/{name}",
-        "cephdestroypool",
-        destroy,
-    );
+    task("PUT /nodes/{node}/ceph/pool/{name}", "cephsetpool", |state, call, name| {
+        set(pool(state, name)?, settings(call))
+    });
+    task("DELETE /nodes/{node}/ceph/pool/{name}", "cephdestroypool", destroy);
 }
 
 fn status(state: &mut State, _: &Call) -> Result<Value> {
@@ -83,9 +65,7 @@ fn storage_on(pool: &str, id: &str) -> Storage {
     Storage {
         id: id.into(),
         kind: "rbd".into(),
-        options: options
-            .map(|(key, value)| (key.into(), value.into()))
-            .into(),
+        options: options.map(|(key, value)| (key.into(), value.into())).into(),
     }
 }
 
@@ -104,29 +84,13 @@ fn list(state: &mut State, call: &Call) -> Result<Value> {
         let mut row = numbers(&pool);
         row["pool"] = (index + 1).into();
         row["pool_name"] = name.as_str().into();
-        row["crush_rule"] = RULES
-            .iter()
-            .position(|known| rule.as_deref() == Some(known))
-            .unwrap_or(RULES.len())
-            .into();
+        row["crush_rule"] = RULES.iter().position(|known| rule.as_deref() == Some(known)).unwrap_or(RULES.len()).into();
         row["crush_rule_name"] = rule.into();
-        row["application_metadata"] = application
-            .into_iter()
-            .map(|name| (name, json!({})))
-            .collect();
-        row["bytes_used"] = state
-            .storage
-            .allocated(call.node(), &storage_on(name, name))
-            .into();
+        row["application_metadata"] = application.into_iter().map(|name| (name, json!({}))).collect();
+        row["bytes_used"] = state.storage.allocated(call.node(), &storage_on(name, name)).into();
         row
     };
-    Ok(state
-        .settings
-        .ceph_pools
-        .iter()
-        .enumerate()
-        .map(row)
-        .collect())
+    Ok(state.settings.ceph_pools.iter().enumerate().map(row).collect())
 }
 
 fn pool_status(state: &mut State, call: &Call) -> Result<Value> {
@@ -167,60 +131,33 @@ fn set(pool: &mut Section, settings: Section) -> Result<()> {
             _ => drop(pool.insert(key, value)),
         }
     }
-    ensure(refused.is_empty(), || {
-        format!("Could not set: {}", refused.join(", "))
-    })
+    ensure(refused.is_empty(), || format!("Could not set: {}", refused.join(", ")))
 }
 
 /// Ceph takes the creation of a pool that exists for a success, so that pool gets the settings.
 fn create(state: &mut State, call: &Call, name: &str) -> Result<()> {
-    let mut wanted: Section = DEFAULTS
-        .map(|(key, value)| (key.into(), value.into()))
-        .into();
+    let mut wanted: Section = DEFAULTS.map(|(key, value)| (key.into(), value.into())).into();
     wanted.extend(settings(call));
     let blank = |kind: &str, rule: &str, size: u32| -> Section {
-        [
-            ("type".into(), kind.into()),
-            ("crush_rule".into(), rule.into()),
-            ("size".into(), size.to_string()),
-        ]
-        .into()
+        [("type".into(), kind.into()), ("crush_rule".into(), rule.into()), ("size".into(), size.to_string())].into()
     };
     let pools = &mut state.settings.ceph_pools;
     let (mut main, mut storage) = (name.to_owned(), storage_on(name, name));
     if let Some(coding) = call.get("erasure-coding") {
         let coding = crate::props::parse(coding, None)?;
-        let count = |key: &str| {
-            coding
-                .get(key)
-                .and_then(|count| count.parse::<u32>().ok())
-                .unwrap_or(0)
-        };
+        let count = |key: &str| coding.get(key).and_then(|count| count.parse::<u32>().ok()).unwrap_or(0);
         let data = format!("{name}-data");
         let mut own = wanted.clone();
         own.retain(|key, _| key != "size");
         own.insert("min_size".into(), (count("k") + 1).to_string());
-        set(
-            pools
-                .entry(data.clone())
-                .or_insert(blank("erasure", &data, count("k") + count("m"))),
-            own,
-        )?;
+        set(pools.entry(data.clone()).or_insert(blank("erasure", &data, count("k") + count("m"))), own)?;
         wanted.insert("pg_num".into(), "32".into());
         main = format!("{name}-metadata");
         storage = storage_on(&main, name);
         storage.options.insert("data-pool".into(), data);
     }
-    set(
-        pools
-            .entry(main)
-            .or_insert(blank("replicated", RULES[0], 3)),
-        wanted,
-    )?;
-    if call
-        .opt_flag("add_storages")
-        .unwrap_or(call.has("erasure-coding"))
-    {
+    set(pools.entry(main).or_insert(blank("replicated", RULES[0], 3)), wanted)?;
+    if call.opt_flag("add_storages").unwrap_or(call.has("erasure-coding")) {
         ensure(!state.storage.definitions.contains_key(name), || {
             format!(
                 "adding PVE storage for ceph pool '{name}' failed: create storage failed: storage ID '{name}' already defined"
@@ -234,30 +171,18 @@ fn create(state: &mut State, call: &Call, name: &str) -> Result<()> {
 fn destroy(state: &mut State, call: &Call, name: &str) -> Result<()> {
     let is_on_it = |storage: &Storage| {
         storage.kind == "rbd"
-            && (storage.get("pool").unwrap_or("rbd") == name
-                || storage.get("data-pool") == Some(name))
+            && (storage.get("pool").unwrap_or("rbd") == name || storage.get("data-pool") == Some(name))
     };
-    for storage in state
-        .storage
-        .definitions
-        .values()
-        .filter(|storage| is_on_it(storage) && !call.flag("force"))
-    {
+    for storage in state.storage.definitions.values().filter(|storage| is_on_it(storage) && !call.flag("force")) {
         ensure(state.storage.list(call.node(), storage).is_empty(), || {
-            format!(
-                "ceph pool '{name}' still in use by storage '{}'",
-                storage.id
-            )
+            format!("ceph pool '{name}' still in use by storage '{}'", storage.id)
         })?;
     }
     pool(state, name)?;
     state.settings.ceph_pools.remove(name);
     state.storage.wipe(call.node(), &storage_on(name, name));
     if call.flag("remove_storages") {
-        state
-            .storage
-            .definitions
-            .retain(|_, storage| !is_on_it(storage) || storage.get("monhost").is_some());
+        state.storage.definitions.retain(|_, storage| !is_on_it(storage) || storage.get("monhost").is_some());
     }
     Ok(())
 }

@@ -25,22 +25,11 @@ pub struct Mapping {
 pub fn register(registry: &mut Registry) {
     for kind in KINDS {
         let failed = move |action: &str| {
-            format!(
-                "{action} {} mapping failed: ",
-                if kind == "dir" {
-                    "directory"
-                } else {
-                    "hardware"
-                }
-            )
+            format!("{action} {} mapping failed: ", if kind == "dir" { "directory" } else { "hardware" })
         };
         let all = format!("/cluster/mapping/{kind}");
-        registry.route(&format!("GET {all}"), move |state, call| {
-            list(state, call, kind)
-        });
-        registry.route(&format!("GET {all}/{{id}}"), move |state, call| {
-            read(state, kind, call.require("id")?)
-        });
+        registry.route(&format!("GET {all}"), move |state, call| list(state, call, kind));
+        registry.route(&format!("GET {all}/{{id}}"), move |state, call| read(state, kind, call.require("id")?));
         registry.route(&format!("POST {all}"), move |state, call| {
             check_directories(state, call, kind)?;
             create(state, call, kind).map_err(|error| error.prefixed(failed("create")))
@@ -50,63 +39,42 @@ pub fn register(registry: &mut Registry) {
             update(state, call, kind).map_err(|error| error.prefixed(failed("update")))
         });
         registry.route(&format!("DELETE {all}/{{id}}"), move |state, call| {
-            state
-                .settings
-                .mappings
-                .remove(&(kind.into(), call.require("id")?.into()));
+            state.settings.mappings.remove(&(kind.into(), call.require("id")?.into()));
             Ok(Value::Null)
         });
     }
     registry.format("pve-storage-path-in-property-string", |path| {
         ensure(path.starts_with('/') && !path.contains([';', ',', '=', '(', ')']), || {
-            "Value does not look like a valid absolute path. These symbols are currently not allowed in path: ;,=()".into()
+            "Value does not look like a valid absolute path. These symbols are currently not allowed in path: ;,=()"
+                .into()
         })
     });
     registry.loader(load);
 }
 
 fn digest(state: &State, kind: &str) -> String {
-    sha1(&format!(
-        "{:?}",
-        Vec::from_iter(
-            state
-                .settings
-                .mappings
-                .iter()
-                .filter(|((own, _), _)| own == kind)
-        )
-    ))
+    sha1(&format!("{:?}", Vec::from_iter(state.settings.mappings.iter().filter(|((own, _), _)| own == kind))))
 }
 
 fn list(state: &mut State, call: &Call, kind: &str) -> Result<Value> {
     let privileges = ["Mapping.Audit", "Mapping.Use", "Mapping.Modify"];
     let visible = |(own, id): &&(String, String)| {
-        own == kind
-            && state
-                .access
-                .may_any(&call.user, &format!("/mapping/{kind}/{id}"), &privileges)
+        own == kind && state.access.may_any(&call.user, &format!("/mapping/{kind}/{id}"), &privileges)
     };
     let row = |(_, id): &(String, String)| {
         let mut row = read(state, kind, id)?;
         row["id"] = id.as_str().into();
         if let Some(node) = call.get("check-node") {
-            let mut parts = crate::util::items(&row["map"])
-                .iter()
-                .filter_map(Value::as_str)
-                .flat_map(|entry| entry.split(','));
+            let mut parts =
+                crate::util::items(&row["map"]).iter().filter_map(Value::as_str).flat_map(|entry| entry.split(','));
             let is_mapped = parts.any(|part| part.strip_prefix("node=") == Some(node));
-            let warning = (!is_mapped).then(|| json!({"severity": "warning", "message": format!("No mapping for node {node}.")}));
+            let warning =
+                (!is_mapped).then(|| json!({"severity": "warning", "message": format!("No mapping for node {node}.")}));
             row[if kind == "usb" { "errors" } else { "checks" }] = warning.into_iter().collect();
         }
         Ok(row)
     };
-    state
-        .settings
-        .mappings
-        .keys()
-        .filter(visible)
-        .map(row)
-        .collect()
+    state.settings.mappings.keys().filter(visible).map(row).collect()
 }
 
 fn read(state: &State, kind: &str, id: &str) -> Result<Value> {
@@ -129,41 +97,20 @@ fn check_directories(state: &State, call: &Call, kind: &str) -> Result<()> {
         let (Some(node), Some(path)) = (entry.get("node"), entry.get("path")) else {
             continue;
         };
-        let usual = [
-            "/etc", "/home", "/media", "/mnt", "/opt", "/root", "/srv", "/tmp", "/usr", "/var",
-        ];
-        let storages = state
-            .storage
-            .definitions
-            .values()
-            .filter_map(|storage| storage.path());
-        let exists = usual
-            .into_iter()
-            .chain(storages)
-            .any(|known| std::path::Path::new(path).starts_with(known));
-        ensure(exists || node != call.node(), || {
-            format!("Path {path} does not exist")
-        })?;
-        ensure(nodes.insert(node.clone()), || {
-            format!("Node '{node}' is specified 2 times.")
-        })?;
+        let usual = ["/etc", "/home", "/media", "/mnt", "/opt", "/root", "/srv", "/tmp", "/usr", "/var"];
+        let storages = state.storage.definitions.values().filter_map(|storage| storage.path());
+        let exists = usual.into_iter().chain(storages).any(|known| std::path::Path::new(path).starts_with(known));
+        ensure(exists || node != call.node(), || format!("Path {path} does not exist"))?;
+        ensure(nodes.insert(node.clone()), || format!("Node '{node}' is specified 2 times."))?;
     }
     Ok(())
 }
 
 fn create(state: &mut State, call: &Call, kind: &str) -> Result<Value> {
     let id = call.require("id")?;
-    ensure(read(state, kind, id).is_err(), || {
-        format!("{kind} ID '{id}' already defined")
-    })?;
-    let mapping = Mapping {
-        map: map(call)?,
-        options: call.scalars_except(&["id", "map"]),
-    };
-    state
-        .settings
-        .mappings
-        .insert((kind.into(), id.into()), mapping);
+    ensure(read(state, kind, id).is_err(), || format!("{kind} ID '{id}' already defined"))?;
+    let mapping = Mapping { map: map(call)?, options: call.scalars_except(&["id", "map"]) };
+    state.settings.mappings.insert((kind.into(), id.into()), mapping);
     Ok(Value::Null)
 }
 
@@ -174,11 +121,8 @@ fn update(state: &mut State, call: &Call, kind: &str) -> Result<Value> {
         fail!("{kind} ID '{id}' does not exist")
     };
     let map = map(call)?;
-    let rules = Rules(if kind == "pci" {
-        "map description? mdev? live-migration-capable?"
-    } else {
-        "map description?"
-    });
+    let rules =
+        Rules(if kind == "pci" { "map description? mdev? live-migration-capable?" } else { "map description?" });
     rules.update(
         &mut mapping.options,
         call.scalars_except(&["id", "map", "digest", "delete"]),
@@ -189,27 +133,16 @@ fn update(state: &mut State, call: &Call, kind: &str) -> Result<Value> {
 }
 
 fn map(call: &Call) -> Result<Vec<String>> {
-    ensure(call.has("map"), || {
-        "missing value for required option 'map'".into()
-    })?;
+    ensure(call.has("map"), || "missing value for required option 'map'".into())?;
     Ok(call.array("map").into_iter().map(String::from).collect())
 }
 
 fn load(state: &mut State, snapshot: &Snapshot) -> Result<()> {
     for kind in KINDS {
-        for row in snapshot
-            .get(&format!("/cluster/mapping/{kind}"))
-            .map_or(&[][..], items)
-        {
+        for row in snapshot.get(&format!("/cluster/mapping/{kind}")).map_or(&[][..], items) {
             let options = sections::from_json(row, &["id", "map", "type", "digest"]);
-            let mapping = Mapping {
-                map: items(&row["map"]).iter().map(text).collect(),
-                options,
-            };
-            state
-                .settings
-                .mappings
-                .insert((kind.into(), text(&row["id"])), mapping);
+            let mapping = Mapping { map: items(&row["map"]).iter().map(text).collect(), options };
+            state.settings.mappings.insert((kind.into(), text(&row["id"])), mapping);
         }
     }
     Ok(())

@@ -9,7 +9,8 @@ use crate::registry::Registry;
 use crate::schema::ensure;
 use crate::sections::{self, Rules, Section};
 
-const NUMERIC: &str = "disable max-body-size mtu otel-max-body-size otel-timeout otel-verify-ssl port timeout verify-certificate";
+const NUMERIC: &str =
+    "disable max-body-size mtu otel-max-body-size otel-timeout otel-verify-ssl port timeout verify-certificate";
 
 pub fn register(registry: &mut Registry) {
     registry.route("GET /cluster/metrics/server", list);
@@ -19,9 +20,7 @@ pub fn register(registry: &mut Registry) {
     registry.route("DELETE /cluster/metrics/server/{id}", remove);
     registry.format("graphite-path", |path| {
         let valid = crate::schema::check_format("dns-name", path, "").is_ok();
-        ensure(valid, || {
-            "value does not look like a valid graphite path".into()
-        })
+        ensure(valid, || "value does not look like a valid graphite path".into())
     });
 }
 
@@ -59,24 +58,17 @@ fn read(state: &mut State, call: &Call) -> Result<Value> {
 
 fn create(state: &mut State, call: &Call) -> Result<Value> {
     let (id, kind) = (call.require("id")?, call.require("type")?);
-    ensure(!state.settings.metric_servers.contains_key(id), || {
-        format!("Metric server '{id}' already exists")
-    })?;
+    ensure(!state.settings.metric_servers.contains_key(id), || format!("Metric server '{id}' already exists"))?;
     let options = call.scalars_except(&["id", "type", "token"]);
     rules(kind, state.pve)?.check_new(&options)?;
-    state
-        .settings
-        .metric_servers
-        .insert(id.into(), (kind.into(), options));
+    state.settings.metric_servers.insert(id.into(), (kind.into(), options));
     keep_token(state, call, id);
     Ok(Value::Null)
 }
 
 fn update(state: &mut State, call: &Call) -> Result<Value> {
     let id = call.require("id")?;
-    let Some((kind, options)) = state.settings.metric_servers.get_mut(id) else {
-        fail!("no such server '{id}'")
-    };
+    let Some((kind, options)) = state.settings.metric_servers.get_mut(id) else { fail!("no such server '{id}'") };
     rules(kind, state.pve)?.update(
         options,
         call.scalars_except(&["id", "digest", "delete", "token"]),
@@ -89,9 +81,7 @@ fn update(state: &mut State, call: &Call) -> Result<Value> {
 fn remove(state: &mut State, call: &Call) -> Result<Value> {
     let id = call.require("id")?;
     if state.settings.metric_servers.remove(id).is_none() {
-        fail!(
-            "cannot lookup undefined type! at /usr/share/perl5/PVE/API2/Cluster/MetricServer.pm line 295."
-        );
+        fail!("cannot lookup undefined type! at /usr/share/perl5/PVE/API2/Cluster/MetricServer.pm line 295.");
     }
     state.settings.metric_tokens.remove(id);
     Ok(Value::Null)

@@ -15,31 +15,14 @@ use crate::util::{items, number, sha1, text};
 const MATCHERS: &str = "matchers";
 /// Each kind's path, and the keys that an update may delete.
 const KINDS: [(&str, &str); 5] = [
-    (
-        "endpoints/sendmail",
-        "author comment disable from-address mailto mailto-user",
-    ),
-    (
-        "endpoints/smtp",
-        "author comment disable mailto mailto-user password port username",
-    ),
+    ("endpoints/sendmail", "author comment disable from-address mailto mailto-user"),
+    ("endpoints/smtp", "author comment disable mailto mailto-user password port username"),
     ("endpoints/gotify", "comment disable"),
     ("endpoints/webhook", "body comment disable header secret"),
-    (
-        MATCHERS,
-        "comment disable invert-match match-calendar match-field match-severity mode target",
-    ),
+    (MATCHERS, "comment disable invert-match match-calendar match-field match-severity mode target"),
 ];
-const ARRAYS: [&str; 8] = [
-    "mailto",
-    "mailto-user",
-    "header",
-    "secret",
-    "match-calendar",
-    "match-field",
-    "match-severity",
-    "target",
-];
+const ARRAYS: [&str; 8] =
+    ["mailto", "mailto-user", "header", "secret", "match-calendar", "match-field", "match-severity", "target"];
 
 type Entry = Map<String, Value>;
 
@@ -51,14 +34,8 @@ impl Default for Notifications {
     fn default() -> Self {
         let entry = |key: &str, value: &str| Entry::from_iter([(key.into(), json!([value]))]);
         Self(BTreeMap::from([
-            (
-                "mail-to-root".into(),
-                (KINDS[0].0, entry("mailto-user", "root@pam")),
-            ),
-            (
-                "default-matcher".into(),
-                (MATCHERS, entry("target", "mail-to-root")),
-            ),
+            ("mail-to-root".into(), (KINDS[0].0, entry("mailto-user", "root@pam"))),
+            ("default-matcher".into(), (MATCHERS, entry("target", "mail-to-root"))),
         ]))
     }
 }
@@ -80,21 +57,14 @@ pub fn register(registry: &mut Registry) {
         registry.route(&format!("POST {path}"), move |state, call| {
             let (all, name) = (&mut state.settings.notifications, call.require("name")?);
             if all.0.contains_key(name) {
-                return Err(refused(format!(
-                    "Cannot create '{name}', an entity with the same name already exists"
-                )));
+                return Err(refused(format!("Cannot create '{name}', an entity with the same name already exists")));
             }
             all.store(kind, Entry::new(), call)
         });
         registry.route(&format!("PUT {path}/{{name}}"), move |state, call| {
             let all = &mut state.settings.notifications;
-            if call
-                .get("digest")
-                .is_some_and(|given| given != all.digest())
-            {
-                return Err(refused(
-                    "detected modified configuration - file changed by other user? Try again.",
-                ));
+            if call.get("digest").is_some_and(|given| given != all.digest()) {
+                return Err(refused("detected modified configuration - file changed by other user? Try again."));
             }
             let mut entry = all.find(kind, call.require("name")?)?.clone();
             for key in call.array("delete") {
@@ -105,25 +75,17 @@ pub fn register(registry: &mut Registry) {
             }
             all.store(kind, entry, call)
         });
-        registry.route(&format!("DELETE {path}/{{name}}"), move |state, call| {
-            delete(state, kind, call.require("name")?)
-        });
+        registry
+            .route(&format!("DELETE {path}/{{name}}"), move |state, call| delete(state, kind, call.require("name")?));
     }
 }
 
 impl Notifications {
     fn find(&self, kind: &str, name: &str) -> Result<&Entry> {
-        let noun = if kind == MATCHERS {
-            "matcher"
-        } else {
-            "endpoint"
-        };
+        let noun = if kind == MATCHERS { "matcher" } else { "endpoint" };
         match self.0.get(name) {
             Some((own, entry)) if *own == kind => Ok(entry),
-            _ => Err(Error::with_status(
-                404,
-                format!("{noun} '{name}' not found"),
-            )),
+            _ => Err(Error::with_status(404, format!("{noun} '{name}' not found"))),
         }
     }
 
@@ -146,20 +108,13 @@ impl Notifications {
         {
             return Err(refused("must either provide mailto or mailto-user"));
         }
-        if let Some(target) = call
-            .array("target")
-            .into_iter()
-            .find(|name| self.0.get(*name).is_none_or(|(own, _)| *own == MATCHERS))
+        if let Some(target) =
+            call.array("target").into_iter().find(|name| self.0.get(*name).is_none_or(|(own, _)| *own == MATCHERS))
         {
-            return Err(Error::with_status(
-                404,
-                format!("endpoint '{target}' does not exist"),
-            ));
+            return Err(Error::with_status(404, format!("endpoint '{target}' does not exist")));
         }
         let pairs = call.array("header").into_iter().chain(call.array("secret"));
-        let values = pairs
-            .map(|pair| Ok(props::parse(pair, None)?.remove("value")))
-            .collect::<Result<Vec<_>>>()?;
+        let values = pairs.map(|pair| Ok(props::parse(pair, None)?.remove("value"))).collect::<Result<Vec<_>>>()?;
         if values
             .iter()
             .flatten()
@@ -179,12 +134,8 @@ fn public(name: &str, entry: &Entry) -> Value {
     let mut row = entry.clone();
     row.retain(|key, _| key != "password" && key != "token");
     if let Some(secrets) = row.get_mut("secret") {
-        let name_only = |secret: &Value| {
-            text(secret)
-                .split(',')
-                .filter(|part| part.starts_with("name="))
-                .collect::<String>()
-        };
+        let name_only =
+            |secret: &Value| text(secret).split(',').filter(|part| part.starts_with("name=")).collect::<String>();
         *secrets = items(secrets).iter().map(name_only).collect();
     }
     row.insert("name".into(), name.into());
@@ -194,22 +145,10 @@ fn public(name: &str, entry: &Entry) -> Value {
 fn delete(state: &mut State, kind: &str, name: &str) -> Result<Value> {
     let all = &mut state.settings.notifications;
     all.find(kind, name)?;
-    let refers = |entry: &Entry| {
-        entry
-            .get("target")
-            .is_some_and(|targets| items(targets).contains(&name.into()))
-    };
-    let users: Vec<_> = all
-        .0
-        .iter()
-        .filter(|(_, (_, entry))| refers(entry))
-        .map(|(user, _)| user.as_str())
-        .collect();
+    let refers = |entry: &Entry| entry.get("target").is_some_and(|targets| items(targets).contains(&name.into()));
+    let users: Vec<_> = all.0.iter().filter(|(_, (_, entry))| refers(entry)).map(|(user, _)| user.as_str()).collect();
     if !users.is_empty() {
-        return Err(refused(format!(
-            "cannot delete '{name}', referenced by: {}",
-            users.join(", ")
-        )));
+        return Err(refused(format!("cannot delete '{name}', referenced by: {}", users.join(", "))));
     }
     all.0.remove(name);
     // A built-in entry goes back to how it was shipped.

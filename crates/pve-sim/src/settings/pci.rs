@@ -10,12 +10,7 @@ const DEVICES: [(&str, &str, &str, &str); 4] = [
     ("0000:00:02.0", "030000", "4680", "AlderLake-S GT1"),
     ("0000:00:00.0", "060000", "4660", "Host Bridge"),
     ("0000:00:14.0", "0c0330", "7ae0", "USB 3.2 xHCI Controller"),
-    (
-        "0000:01:00.0",
-        "020000",
-        "1521",
-        "I350 Gigabit Network Connection",
-    ),
+    ("0000:01:00.0", "020000", "1521", "I350 Gigabit Network Connection"),
 ];
 
 pub fn register(registry: &mut Registry) {

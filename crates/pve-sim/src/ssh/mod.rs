@@ -77,13 +77,9 @@ impl Sim {
     /// Serves SSH on the current runtime; port 0 takes any free one. The nodes' addresses become 127.0.0.1, 127.0.0.2
     /// and so on. `Options::password` must have been given.
     pub async fn listen_ssh(&self, mut port: u16) -> io::Result<SshServer> {
-        let password = self
-            .password
-            .clone()
-            .ok_or_else(|| io::Error::other("SSH needs a password to be given"))?;
+        let password = self.password.clone().ok_or_else(|| io::Error::other("SSH needs a password to be given"))?;
         let mut seed = [0; 32];
-        aws_lc_rs::rand::fill(&mut seed)
-            .map_err(|_| io::Error::other("no source of randomness"))?;
+        aws_lc_rs::rand::fill(&mut seed).map_err(|_| io::Error::other("no source of randomness"))?;
         let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
         let host_key = key.public_key().to_openssh().map_err(io::Error::other)?;
         let mut config = russh::server::Config::default();
@@ -100,11 +96,7 @@ impl Sim {
             commands: Vec::new(),
             connections: 0,
         }));
-        let mut server = SshServer {
-            port,
-            host_key,
-            shared,
-        };
+        let mut server = SshServer { port, host_key, shared };
         for index in 0..self.cluster.with(|state| state.nodes.len()) {
             let address = Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + index as u32);
             let socket = TcpListener::bind((address, port)).await?;
@@ -114,12 +106,7 @@ impl Sim {
                 state.nodes[index].address = address;
                 state.nodes[index].name.clone()
             });
-            let login = Login {
-                cluster: self.cluster.clone(),
-                server: server.clone(),
-                node,
-                user: String::new(),
-            };
+            let login = Login { cluster: self.cluster.clone(), server: server.clone(), node, user: String::new() };
             tokio::spawn(session::accept(socket, config.clone(), login));
         }
         Ok(server)
@@ -160,11 +147,7 @@ impl SshServer {
 
     /// The paths of files that clients left on a node and that no storage lists.
     pub fn stray_files(&self) -> Vec<String> {
-        self.shared()
-            .stray
-            .keys()
-            .map(|(_, path)| path.clone())
-            .collect()
+        self.shared().stray.keys().map(|(_, path)| path.clone()).collect()
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared> {

@@ -39,44 +39,15 @@ impl Scratch {
             .prefix("pve-sim-")
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in("/tmp")?;
-        let owner = chown(folder.path(), Some(NOBODY), Some(NOBODY))
-            .is_ok()
-            .then_some(NOBODY);
+        let owner = chown(folder.path(), Some(NOBODY), Some(NOBODY)).is_ok().then_some(NOBODY);
         let tree = format!("{}/tree", folder.path().display());
-        let view = if login.is_root() {
-            tree.clone()
-        } else {
-            format!("{}/view", folder.path().display())
-        };
-        let mut mapped: Vec<_> = [
-            "/etc/pve",
-            "/var/lib/vz",
-            "/var/tmp",
-            "/home/ops",
-            "/root",
-            "/mnt",
-            "/srv",
-        ]
-        .map(String::from)
-        .into();
+        let view = if login.is_root() { tree.clone() } else { format!("{}/view", folder.path().display()) };
+        let mut mapped: Vec<_> =
+            ["/etc/pve", "/var/lib/vz", "/var/tmp", "/home/ops", "/root", "/mnt", "/srv"].map(String::from).into();
         mapped.extend(
-            login
-                .cluster
-                .state()
-                .storage
-                .definitions
-                .values()
-                .filter_map(|storage| storage.path().map(String::from)),
+            login.cluster.state().storage.definitions.values().filter_map(|storage| storage.path().map(String::from)),
         );
-        let mut scratch = Self {
-            login: login.clone(),
-            folder,
-            owner,
-            tree,
-            view,
-            mapped,
-            stamps: BTreeMap::new(),
-        };
+        let mut scratch = Self { login: login.clone(), folder, owner, tree, view, mapped, stamps: BTreeMap::new() };
         scratch.lay_out()?;
         Ok(scratch)
     }
@@ -90,11 +61,7 @@ impl Scratch {
         let in_name = |c: char| c.is_alphanumeric() || "_.-".contains(c);
         let mut mapped = String::new();
         for (at, c) in text.char_indices() {
-            let names = |path: &str| {
-                text[at..]
-                    .strip_prefix(path)
-                    .is_some_and(|rest| !rest.starts_with(in_name))
-            };
+            let names = |path: &str| text[at..].strip_prefix(path).is_some_and(|rest| !rest.starts_with(in_name));
             if c == '/' && !text[..at].ends_with(|c| in_name(c) || c == '/') {
                 if shims::PROGRAMS.into_iter().any(names) {
                     mapped.push_str(&self.tree);
@@ -123,17 +90,11 @@ impl Scratch {
             if metadata.is_dir() && !self.stamps.contains_key(&name) {
                 self.login.make_directory(&name);
             } else if metadata.is_file() && self.stamps.get(&name) != Some(&stamp(&metadata)) {
-                self.login.store(
-                    &name,
-                    Some(Blob::read(&mut File::open(&path)?, metadata.mode())?),
-                );
+                self.login.store(&name, Some(Blob::read(&mut File::open(&path)?, metadata.mode())?));
             }
             stamps.insert(name, stamp(&metadata));
         }
-        self.stamps
-            .keys()
-            .filter(|name| !stamps.contains_key(*name))
-            .for_each(|name| self.login.store(name, None));
+        self.stamps.keys().filter(|name| !stamps.contains_key(*name)).for_each(|name| self.login.store(name, None));
         self.stamps = stamps;
         Ok(())
     }
@@ -141,38 +102,22 @@ impl Scratch {
     fn lay_out(&mut self) -> io::Result<()> {
         let (directories, files) = (self.login.directories(), self.login.files());
         for root in std::collections::BTreeSet::from([&self.tree, &self.view]) {
-            directories
-                .iter()
-                .try_for_each(|path| fs::create_dir_all(format!("{root}{path}")))?;
-            files
-                .iter()
-                .try_for_each(|(path, blob)| write(&format!("{root}{path}"), blob))?;
+            directories.iter().try_for_each(|path| fs::create_dir_all(format!("{root}{path}")))?;
+            files.iter().try_for_each(|(path, blob)| write(&format!("{root}{path}"), blob))?;
         }
         let has_sudo = self.login.server.shared().sudo_rules.is_some();
         for program in shims::PROGRAMS {
             let path = format!("{}{program}", self.tree);
-            let script = if has_sudo || !program.ends_with("/sudo") {
-                SHIM
-            } else {
-                shims::NOT_FOUND
-            };
+            let script = if has_sudo || !program.ends_with("/sudo") { SHIM } else { shims::NOT_FOUND };
             fs::create_dir_all(super::files::parent(&path))?;
-            write(
-                &path,
-                &Blob {
-                    mode: Some(0o755),
-                    ..script.into()
-                },
-            )?;
+            write(&path, &Blob { mode: Some(0o755), ..script.into() })?;
         }
         for (path, metadata) in walk(self.folder.path())? {
             chown(&path, self.owner, self.owner)?;
             match path.to_string_lossy().strip_prefix(&self.tree) {
                 Some("") => {}
                 Some(name) => drop(self.stamps.insert(name.into(), stamp(&metadata))),
-                None => {
-                    fs::set_permissions(&path, Permissions::from_mode(metadata.mode() & 0o555))?
-                }
+                None => fs::set_permissions(&path, Permissions::from_mode(metadata.mode() & 0o555))?,
             }
         }
         Ok(())
@@ -182,11 +127,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // A read-only directory cannot be emptied.
-        for (path, _) in walk(self.folder.path())
-            .into_iter()
-            .flatten()
-            .filter(|(_, metadata)| metadata.is_dir())
-        {
+        for (path, _) in walk(self.folder.path()).into_iter().flatten().filter(|(_, metadata)| metadata.is_dir()) {
             let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
         }
     }
@@ -202,12 +143,7 @@ fn write(path: &str, blob: &Blob) -> io::Result<()> {
 }
 
 fn stamp(metadata: &fs::Metadata) -> Stamp {
-    (
-        metadata.ino(),
-        metadata.mode(),
-        metadata.len(),
-        metadata.mtime(),
-    )
+    (metadata.ino(), metadata.mode(), metadata.len(), metadata.mtime())
 }
 
 /// Everything below a directory, without following links. What a running command removes meanwhile is left out.

@@ -14,26 +14,14 @@ pub(super) async fn accept(socket: TcpListener, config: Arc<Config>, login: Logi
         let Ok((stream, _)) = socket.accept().await else {
             continue;
         };
-        if !login
-            .cluster
-            .with(|state| state.node(&login.node).is_ok_and(|node| node.online))
+        if !login.cluster.with(|state| state.node(&login.node).is_ok_and(|node| node.online))
             || stream.set_nodelay(true).is_err()
         {
             continue;
         }
         login.server.shared().connections += 1;
-        let (config, connection) = (
-            config.clone(),
-            Connection {
-                login: login.clone(),
-                channels: HashMap::new(),
-            },
-        );
-        tokio::spawn(async move {
-            russh::server::run_stream(config, stream, connection)
-                .await?
-                .await
-        });
+        let (config, connection) = (config.clone(), Connection { login: login.clone(), channels: HashMap::new() });
+        tokio::spawn(async move { russh::server::run_stream(config, stream, connection).await?.await });
     }
 }
 
@@ -46,11 +34,7 @@ struct Connection {
 impl Connection {
     fn admit(&mut self, user: &str, proven: bool) -> Auth {
         self.login.user = user.into();
-        if proven && matches!(user, "root" | "ops") {
-            Auth::Accept
-        } else {
-            Auth::reject()
-        }
+        if proven && matches!(user, "root" | "ops") { Auth::Accept } else { Auth::reject() }
     }
 }
 
@@ -62,19 +46,10 @@ impl Handler for Connection {
         Ok(self.admit(user, proven))
     }
 
-    async fn auth_publickey(
-        &mut self,
-        user: &str,
-        key: VerifiedPublicKey<'_>,
-    ) -> Result<Auth, Self::Error> {
+    async fn auth_publickey(&mut self, user: &str, key: VerifiedPublicKey<'_>) -> Result<Auth, Self::Error> {
         let offered = key.public_key.key_data();
-        let proven = self
-            .login
-            .server
-            .shared()
-            .authorized
-            .iter()
-            .any(|(owner, key)| owner == user && key.key_data() == offered);
+        let proven =
+            self.login.server.shared().authorized.iter().any(|(owner, key)| owner == user && key.key_data() == offered);
         Ok(self.admit(user, proven))
     }
 
@@ -98,29 +73,15 @@ impl Handler for Connection {
         Ok(true)
     }
 
-    async fn exec_request(
-        &mut self,
-        id: ChannelId,
-        line: &[u8],
-        session: &mut Session,
-    ) -> Result<(), Self::Error> {
+    async fn exec_request(&mut self, id: ChannelId, line: &[u8], session: &mut Session) -> Result<(), Self::Error> {
         let Some(channel) = self.channels.remove(&id) else {
             return session.channel_failure(id);
         };
-        tokio::spawn(shell::serve(
-            self.login.clone(),
-            String::from_utf8_lossy(line).into(),
-            channel,
-        ));
+        tokio::spawn(shell::serve(self.login.clone(), String::from_utf8_lossy(line).into(), channel));
         session.channel_success(id)
     }
 
-    async fn subsystem_request(
-        &mut self,
-        id: ChannelId,
-        name: &str,
-        session: &mut Session,
-    ) -> Result<(), Self::Error> {
+    async fn subsystem_request(&mut self, id: ChannelId, name: &str, session: &mut Session) -> Result<(), Self::Error> {
         let Some(channel) = self.channels.remove(&id).filter(|_| name == "sftp") else {
             return session.channel_failure(id);
         };

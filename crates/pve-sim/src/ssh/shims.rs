@@ -11,13 +11,7 @@ use super::scratch::Scratch;
 use crate::error::Result;
 use crate::util::{items, text};
 
-pub const PROGRAMS: [&str; 5] = [
-    "/usr/sbin/qm",
-    "/usr/sbin/pct",
-    "/usr/sbin/pvesm",
-    "/usr/bin/sudo",
-    "/usr/bin/id",
-];
+pub const PROGRAMS: [&str; 5] = ["/usr/sbin/qm", "/usr/sbin/pct", "/usr/sbin/pvesm", "/usr/bin/sudo", "/usr/bin/id"];
 
 pub const SHIM: &str = r#"#!/bin/sh
 call="$SIM/call-$$"
@@ -44,13 +38,7 @@ pub(super) async fn answer(login: &Login, scratch: &mut Scratch, call: &str) -> 
                 pvesm(login, arguments).await
             } else {
                 let arguments = arguments.iter().map(|word| word.to_string()).collect();
-                crate::guests::shim(
-                    login.cluster.clone(),
-                    login.node.clone(),
-                    program.into(),
-                    arguments,
-                )
-                .await
+                crate::guests::shim(login.cluster.clone(), login.node.clone(), program.into(), arguments).await
             };
             output.map_or_else(
                 |error| refuse(&error.to_string(), 255),
@@ -63,24 +51,15 @@ pub(super) async fn answer(login: &Login, scratch: &mut Scratch, call: &str) -> 
         ),
     };
     std::fs::write(scratch.path(&format!("{call}.out")), script)?;
-    pipe::OpenOptions::new()
-        .open_sender(scratch.path(&format!("{call}.done")))?
-        .write_all(b"\n")
-        .await
+    pipe::OpenOptions::new().open_sender(scratch.path(&format!("{call}.done")))?.write_all(b"\n").await
 }
 
 fn sudo(login: &Login, scratch: &Scratch, user: &str, words: &[&str]) -> String {
-    let command: Vec<_> = words
-        .iter()
-        .copied()
-        .skip_while(|word| word.starts_with('-'))
-        .collect();
+    let command: Vec<_> = words.iter().copied().skip_while(|word| word.starts_with('-')).collect();
     let Some((program, arguments)) = command.split_first() else {
         return refuse("usage: sudo command", 1);
     };
-    let shim = PROGRAMS
-        .into_iter()
-        .find(|path| path.ends_with(&format!("/{program}")));
+    let shim = PROGRAMS.into_iter().find(|path| path.ends_with(&format!("/{program}")));
     let program = if program.contains('/') {
         program.to_string()
     } else {
@@ -88,38 +67,20 @@ fn sudo(login: &Login, scratch: &Scratch, user: &str, words: &[&str]) -> String 
     };
     let allows = |rule: &String| match rule.split_once(' ') {
         None => *rule == program || rule == "ALL",
-        Some((allowed, pattern)) => {
-            allowed == program && matches_sudoers(pattern, &arguments.join(" "))
-        }
+        Some((allowed, pattern)) => allowed == program && matches_sudoers(pattern, &arguments.join(" ")),
     };
-    if user != "root"
-        && !login
-            .server
-            .shared()
-            .sudo_rules
-            .iter()
-            .flatten()
-            .any(allows)
-    {
+    if user != "root" && !login.server.shared().sudo_rules.iter().flatten().any(allows) {
         return refuse("sudo: a password is required", 1);
     }
     let words = std::iter::once(program.as_str()).chain(arguments.iter().copied());
-    let words: Vec<_> = words
-        .map(|word| quote(&scratch.map(word, &scratch.tree)))
-        .collect();
+    let words: Vec<_> = words.map(|word| quote(&scratch.map(word, &scratch.tree))).collect();
     format!("export USER=root; exec {}", words.join(" "))
 }
 
 /// In sudoers, `*` matches any text in the arguments, spaces and slashes included.
 fn matches_sudoers(pattern: &str, arguments: &str) -> bool {
     crate::pattern::is_match(
-        &format!(
-            "(?s)^{}$",
-            pattern
-                .replace('.', r"\.")
-                .replace('*', ".*")
-                .replace('?', ".")
-        ),
+        &format!("(?s)^{}$", pattern.replace('.', r"\.").replace('*', ".*").replace('?', ".")),
         arguments,
     )
 }
@@ -145,38 +106,20 @@ async fn pvesm(login: &Login, arguments: &[&str]) -> Result<String> {
             let params = json!({"vmid": vmid, "filename": filename, "size": size});
             format!(
                 "successfully created '{}'\n",
-                text(
-                    &cluster
-                        .call_as_root("POST", &content(storage), &params)
-                        .await?
-                )
+                text(&cluster.call_as_root("POST", &content(storage), &params).await?)
             )
         }
         ["free", volid] => {
             let storage = cluster.state().storage.parse(volid)?.storage;
-            cluster
-                .complete_as_root(
-                    "DELETE",
-                    &format!("{}/{volid}", content(&storage)),
-                    &json!({}),
-                )
-                .await?;
+            cluster.complete_as_root("DELETE", &format!("{}/{volid}", content(&storage)), &json!({})).await?;
             format!("Removed volume '{volid}'\n")
         }
         ["list", storage] => {
-            let rows = cluster
-                .call_as_root("GET", &content(storage), &json!({}))
-                .await?;
+            let rows = cluster.call_as_root("GET", &content(storage), &json!({})).await?;
             let line = |row: &serde_json::Value| {
-                ["volid", "format", "content", "size", "vmid"]
-                    .map(|key| text(&row[key]))
-                    .join(" ")
-                    + "\n"
+                ["volid", "format", "content", "size", "vmid"].map(|key| text(&row[key])).join(" ") + "\n"
             };
-            format!(
-                "Volid Format Type Size VMID\n{}",
-                items(&rows).iter().map(line).collect::<String>()
-            )
+            format!("Volid Format Type Size VMID\n{}", items(&rows).iter().map(line).collect::<String>())
         }
         _ => fail!("ERROR: unknown command 'pvesm {}'", arguments.join(" ")),
     })

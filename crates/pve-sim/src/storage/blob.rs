@@ -29,10 +29,7 @@ pub struct Blob {
 impl Blob {
     /// A file of which only the length is known. Any checksum is right for it.
     pub fn of_size(size: u64) -> Self {
-        Self {
-            size,
-            ..Self::default()
-        }
+        Self { size, ..Self::default() }
     }
 
     pub(crate) fn read(file: &mut std::fs::File, mode: u32) -> std::io::Result<Self> {
@@ -40,10 +37,7 @@ impl Blob {
         while let count @ 1.. = std::io::Read::read(file, &mut piece)? {
             writer.write(&piece[..count]);
         }
-        Ok(Self {
-            mode: Some(mode & 0o7777),
-            ..writer.finish()
-        })
+        Ok(Self { mode: Some(mode & 0o7777), ..writer.finish() })
     }
 
     /// The hex digest under `md5`, `sha1`, `sha256` and so on, if it can be known.
@@ -78,13 +72,7 @@ pub enum Download {
 pub fn known_downloads() -> BTreeMap<String, Download> {
     let sha256 = "e8c8a1874cd24f50a042e178eca3931be7ddbc8d66c49a3742060471dd2f5ce7";
     let checksums = [("sha256".into(), sha256.into())].into();
-    let disk = Blob {
-        size: 393_216,
-        bytes: None,
-        disk_size: Some(8 << 20),
-        mode: None,
-        checksums,
-    };
+    let disk = Blob { size: 393_216, bytes: None, disk_size: Some(8 << 20), mode: None, checksums };
     let table = [
         ("tiny.qcow2", Download::File(disk.clone())),
         ("tiny.img", Download::File(disk)),
@@ -92,10 +80,7 @@ pub fn known_downloads() -> BTreeMap<String, Download> {
         ("tiny.tar.gz", Download::File(Blob::of_size(TINY_TEMPLATE))),
         ("missing.iso", Download::Status(404)),
     ];
-    table
-        .into_iter()
-        .map(|(name, download)| (format!("http://127.0.0.1:8080/{name}"), download))
-        .collect()
+    table.into_iter().map(|(name, download)| (format!("http://127.0.0.1:8080/{name}"), download)).collect()
 }
 
 /// Takes a file in pieces, in bounded memory.
@@ -112,28 +97,21 @@ impl BlobWriter {
         Self {
             size: 0,
             head: Vec::new(),
-            hashers: names
-                .filter_map(|name| Some((name.into(), Hasher::new(name)?)))
-                .collect(),
+            hashers: names.filter_map(|name| Some((name.into(), Hasher::new(name)?))).collect(),
         }
     }
 
     pub fn write(&mut self, bytes: &[u8]) {
         self.size += bytes.len() as u64;
-        self.head
-            .extend_from_slice(&bytes[..bytes.len().min(KEPT_BYTES - self.head.len())]);
-        self.hashers
-            .values_mut()
-            .for_each(|hasher| hasher.update(bytes));
+        self.head.extend_from_slice(&bytes[..bytes.len().min(KEPT_BYTES - self.head.len())]);
+        self.hashers.values_mut().for_each(|hasher| hasher.update(bytes));
     }
 
     pub fn finish(self) -> Blob {
         let field = |at: usize| self.head.get(at..at + 8)?.try_into().ok();
         let disk_size = match self.head.get(..4) {
             Some(b"QFI\xfb") => field(24).map(u64::from_be_bytes),
-            Some(b"KDMV") => {
-                field(12).and_then(|sectors| u64::from_le_bytes(sectors).checked_mul(512))
-            }
+            Some(b"KDMV") => field(12).and_then(|sectors| u64::from_le_bytes(sectors).checked_mul(512)),
             _ => None,
         };
         Blob {
@@ -141,11 +119,7 @@ impl BlobWriter {
             mode: None,
             disk_size,
             bytes: (self.size == self.head.len() as u64).then(|| self.head.into()),
-            checksums: self
-                .hashers
-                .into_iter()
-                .map(|(name, hasher)| (name, hasher.finish()))
-                .collect(),
+            checksums: self.hashers.into_iter().map(|(name, hasher)| (name, hasher.finish())).collect(),
         }
     }
 }

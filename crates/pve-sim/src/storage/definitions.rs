@@ -19,9 +19,7 @@ const ANY_CONTENT: &str = "images rootdir iso vztmpl backup snippets import";
 pub fn register(registry: &mut Registry) {
     registry.route("GET /storage", list);
     registry.route("GET /storage/{storage}", |state, call| {
-        Ok(state
-            .storage
-            .describe(state.storage.get(call.require("storage")?)?))
+        Ok(state.storage.describe(state.storage.get(call.require("storage")?)?))
     });
     registry.route("POST /storage", create);
     registry.route("PUT /storage/{storage}", |state, call| {
@@ -31,44 +29,26 @@ pub fn register(registry: &mut Registry) {
         delete(state, call).map_err(|e| e.prefixed("delete storage failed: "))
     });
     for route in ["POST /storage", "PUT /storage/{storage}"] {
-        registry.params_since_9(
-            route,
-            &[
-                "snapshot-as-volume-chain",
-                "saferemove-stepsize",
-                "zfs-base-path",
-            ],
-        );
+        registry.params_since_9(route, &["snapshot-as-volume-chain", "saferemove-stepsize", "zfs-base-path"]);
     }
     registry.format("pve-storage-path", |path| {
-        ensure(is_match("^/[^;()]+", path), || {
-            "value does not look like a valid absolute path".into()
-        })
+        ensure(is_match("^/[^;()]+", path), || "value does not look like a valid absolute path".into())
     });
     registry.format("pve-storage-server", |server| {
         check_format("address", server, "")
             .map_err(|_| Error::new("value does not look like a valid server name or IP address"))
     });
     registry.format("pve-storage-options", |options| {
-        ensure(
-            !options.is_empty() && !options.contains(char::is_whitespace),
-            || format!("invalid options '{options}'"),
-        )
+        ensure(!options.is_empty() && !options.contains(char::is_whitespace), || format!("invalid options '{options}'"))
     });
     registry.format("pve-storage-portal-dns", |portal| {
-        ensure(
-            is_match(
-                r"^([a-zA-Z0-9.-]+|\[[a-fA-F0-9:.]+\])(:\d+)?$|^[a-fA-F0-9:]+$",
-                portal,
-            ),
-            || "value does not look like a valid portal address".into(),
-        )
+        ensure(is_match(r"^([a-zA-Z0-9.-]+|\[[a-fA-F0-9:.]+\])(:\d+)?$|^[a-fA-F0-9:]+$", portal), || {
+            "value does not look like a valid portal address".into()
+        })
     });
     registry.format("pve-dir-override", |entry| {
         let (content, path) = entry.split_once('=').unwrap_or_default();
-        ensure(!path.is_empty() && !path.contains(".."), || {
-            format!("invalid override '{entry}'")
-        })?;
+        ensure(!path.is_empty() && !path.contains(".."), || format!("invalid override '{entry}'"))?;
         check_format("pve-storage-content", content, "")
     });
     registry.format("pve-storage-vgname", |name| {
@@ -84,9 +64,7 @@ pub fn register(registry: &mut Registry) {
     registry.property_format("prune-backups", keys, |keep| {
         let conflict = keep.get("keep-all").is_some_and(|all| all == "1")
             && keep.values().filter(|count| *count != "0").count() > 1;
-        ensure(!conflict, || {
-            "keep-all cannot be set together with other options.".into()
-        })
+        ensure(!conflict, || "keep-all cannot be set together with other options.".into())
     });
     registry.loader(load);
 }
@@ -95,7 +73,10 @@ pub fn register(registry: &mut Registry) {
 fn plugin(kind: &str) -> Result<(Rules, &'static str, &'static str)> {
     macro_rules! options {
         (files $own:literal) => {
-            options!(concat!("format? mkdir? create-base-path? create-subdirs? prune-backups? max-protected-backups? ", $own))
+            options!(concat!(
+                "format? mkdir? create-base-path? create-subdirs? prune-backups? max-protected-backups? ",
+                $own
+            ))
         };
         ($own:expr) => {
             Rules(concat!("nodes? disable? content? ", $own))
@@ -108,11 +89,7 @@ fn plugin(kind: &str) -> Result<(Rules, &'static str, &'static str)> {
             ANY_CONTENT,
             guests,
         ),
-        "btrfs" => (
-            options!(files "path! shared? is_mountpoint? nocow? preallocation?"),
-            ANY_CONTENT,
-            guests,
-        ),
+        "btrfs" => (options!(files "path! shared? is_mountpoint? nocow? preallocation?"), ANY_CONTENT, guests),
         "nfs" => (
             options!(files "path! server! export! content-dirs? options? bwlimit? preallocation? snapshot-as-volume-chain?!"),
             ANY_CONTENT,
@@ -138,11 +115,7 @@ fn plugin(kind: &str) -> Result<(Rules, &'static str, &'static str)> {
             "images",
         ),
         "lvmthin" => (options!("vgname! thinpool! bwlimit?"), guests, guests),
-        "zfspool" => (
-            options!("pool! blocksize? sparse? mountpoint? bwlimit?"),
-            guests,
-            guests,
-        ),
+        "zfspool" => (options!("pool! blocksize? sparse? mountpoint? bwlimit?"), guests, guests),
         "zfs" => (
             options!(
                 "portal! target! pool! blocksize! iscsiprovider! nowritecache? sparse? comstar_hg? comstar_tg? lio_tpg? \
@@ -151,11 +124,7 @@ fn plugin(kind: &str) -> Result<(Rules, &'static str, &'static str)> {
             "images",
             "images",
         ),
-        "rbd" => (
-            options!("monhost? pool? data-pool? namespace? username? krbd? keyring? bwlimit?"),
-            guests,
-            "images",
-        ),
+        "rbd" => (options!("monhost? pool? data-pool? namespace? username? krbd? keyring? bwlimit?"), guests, "images"),
         "iscsi" | "iscsidirect" => (options!("portal! target! bwlimit?"), "images", "images"),
         "pbs" => (
             options!(
@@ -165,11 +134,7 @@ fn plugin(kind: &str) -> Result<(Rules, &'static str, &'static str)> {
             "backup",
             "backup",
         ),
-        "esxi" => (
-            options!("server username password? shared? skip-cert-verification? port?"),
-            "import",
-            "import",
-        ),
+        "esxi" => (options!("server username password? shared? skip-cert-verification? port?"), "import", "import"),
         _ => fail!("unknown section type '{kind}'"),
     })
 }
@@ -198,15 +163,9 @@ impl Storages {
 }
 
 fn list(state: &mut State, call: &Call) -> Result<Value> {
-    let all = state
-        .storage
-        .definitions
-        .values()
-        .filter(|storage| state.may_see_storage(call, storage));
+    let all = state.storage.definitions.values().filter(|storage| state.may_see_storage(call, storage));
     let wanted = all.filter(|storage| call.get("type").is_none_or(|kind| kind == storage.kind));
-    Ok(wanted
-        .map(|storage| state.storage.describe(storage))
-        .collect())
+    Ok(wanted.map(|storage| state.storage.describe(storage)).collect())
 }
 
 impl State {
@@ -224,24 +183,16 @@ fn create(state: &mut State, call: &Call) -> Result<Value> {
     let mut options = call.scalars_except(&["storage", "type"]);
     let implied = match kind {
         "nfs" | "cifs" | "cephfs" => Some(("path", format!("/mnt/pve/{id}"))),
-        "zfspool" => call
-            .get("pool")
-            .map(|pool| ("mountpoint", format!("/{pool}"))),
+        "zfspool" => call.get("pool").map(|pool| ("mountpoint", format!("/{pool}"))),
         _ => None,
     };
     if let Some((name, value)) = implied {
         options.entry(name.into()).or_insert(value);
     }
     plugin(kind)?.0.check_new(&options)?;
-    let mut storage = Storage {
-        id: id.into(),
-        kind: kind.into(),
-        options,
-    };
+    let mut storage = Storage { id: id.into(), kind: kind.into(), options };
     let reply = settle(&mut storage, call, &mut state.rng)?;
-    ensure(state.storage.get(id).is_err(), || {
-        format!("create storage failed: storage ID '{id}' already defined")
-    })?;
+    ensure(state.storage.get(id).is_err(), || format!("create storage failed: storage ID '{id}' already defined"))?;
     state.storage.definitions.insert(id.into(), storage);
     Ok(reply)
 }
@@ -250,36 +201,21 @@ fn update(state: &mut State, call: &Call) -> Result<Value> {
     check_digest(&state.storage.digest(), call.get("digest"))?;
     let mut storage = state.storage.get(call.require("storage")?)?.clone();
     let values = call.scalars_except(&["storage", "digest", "delete"]);
-    plugin(&storage.kind)?
-        .0
-        .update(&mut storage.options, values, &call.list("delete"))?;
+    plugin(&storage.kind)?.0.update(&mut storage.options, values, &call.list("delete"))?;
     let reply = settle(&mut storage, call, &mut state.rng)?;
-    state
-        .storage
-        .definitions
-        .insert(storage.id.clone(), storage);
+    state.storage.definitions.insert(storage.id.clone(), storage);
     Ok(reply)
 }
 
 /// Brings options into the form in which they read back, and gives the reply to the write.
 fn settle(storage: &mut Storage, call: &Call, rng: &mut fastrand::Rng) -> Result<Value> {
     let (_, possible, default) = plugin(&storage.kind)?;
-    let asked = split_list(
-        storage
-            .get("content")
-            .filter(|content| !content.is_empty())
-            .unwrap_or(default),
-    );
+    let asked = split_list(storage.get("content").filter(|content| !content.is_empty()).unwrap_or(default));
     ensure(asked.len() == 1 || !asked.contains(&"none"), || {
         "unable to combine 'none' with other content types".into()
     })?;
     // Proxmox lists content in a random order, so this one is neither sorted nor as written.
-    let content: Vec<_> = possible
-        .split(' ')
-        .rev()
-        .chain(["none"])
-        .filter(|content| asked.contains(content))
-        .collect();
+    let content: Vec<_> = possible.split(' ').rev().chain(["none"]).filter(|content| asked.contains(content)).collect();
     let is_local = storage.id == "local";
     let options = &mut storage.options;
     options.insert("content".into(), content.join(","));
@@ -300,24 +236,12 @@ fn settle(storage: &mut Storage, call: &Call, rng: &mut fastrand::Rng) -> Result
         reply["config"] = json!({});
     }
     if let Some(given) = call.get("encryption-key") {
-        let key = if given == "autogen" {
-            generate_key(rng)
-        } else {
-            serde_json::from_str(given).unwrap_or_default()
-        };
+        let key = if given == "autogen" { generate_key(rng) } else { serde_json::from_str(given).unwrap_or_default() };
         ensure(key.get("data").is_some(), || {
             "Value does not seems like a valid, JSON formatted encryption key!".into()
         })?;
-        options.insert(
-            "encryption-key".into(),
-            key["fingerprint"].as_str().unwrap_or("1").into(),
-        );
-        reply["config"]["encryption-key"] = if given == "autogen" {
-            key.to_string()
-        } else {
-            given.into()
-        }
-        .into();
+        options.insert("encryption-key".into(), key["fingerprint"].as_str().unwrap_or("1").into());
+        reply["config"]["encryption-key"] = if given == "autogen" { key.to_string() } else { given.into() }.into();
     }
     Ok(reply)
 }
@@ -341,25 +265,16 @@ fn generate_key(rng: &mut fastrand::Rng) -> Value {
 fn delete(state: &mut State, call: &Call) -> Result<Value> {
     let id = call.require("storage")?;
     state.storage.get(id)?;
-    let builds_on_it = |other: &Storage| {
-        other
-            .get("base")
-            .is_some_and(|base| base.starts_with(&format!("{id}:")))
-    };
-    ensure(
-        !state.storage.definitions.values().any(builds_on_it),
-        || "can't remove storage - storage is used as base of another storage".into(),
-    )?;
+    let builds_on_it = |other: &Storage| other.get("base").is_some_and(|base| base.starts_with(&format!("{id}:")));
+    ensure(!state.storage.definitions.values().any(builds_on_it), || {
+        "can't remove storage - storage is used as base of another storage".into()
+    })?;
     // Proxmox puts `local` back whenever it reads the file.
     if id != "local" {
         state.storage.definitions.remove(id);
     }
     state.access.remove_path(&format!("/storage/{id}"));
-    state
-        .access
-        .pools
-        .values_mut()
-        .for_each(|pool| pool.storages.retain(|member| member != id));
+    state.access.pools.values_mut().for_each(|pool| pool.storages.retain(|member| member != id));
     Ok(Value::Null)
 }
 
@@ -367,14 +282,7 @@ fn load(state: &mut State, snapshot: &Snapshot) -> Result<()> {
     if let Some(rows) = snapshot.get("/storage") {
         let define = |row: &Value| {
             let options = sections::from_json(row, &["storage", "type", "digest"]);
-            (
-                text(&row["storage"]),
-                Storage {
-                    id: text(&row["storage"]),
-                    kind: text(&row["type"]),
-                    options,
-                },
-            )
+            (text(&row["storage"]), Storage { id: text(&row["storage"]), kind: text(&row["type"]), options })
         };
         state.storage.definitions = items(rows).iter().map(define).collect();
     }

@@ -56,42 +56,13 @@ pub struct Storage {
 impl Storages {
     pub fn new(clock: Clock, nodes: &[Node], web_root: Option<PathBuf>) -> Self {
         let define = |id: &str, kind: &str, options: &[(&str, &str)]| {
-            let options = options
-                .iter()
-                .map(|(key, value)| (key.to_string(), value.to_string()))
-                .collect();
-            (
-                id.to_owned(),
-                Storage {
-                    id: id.into(),
-                    kind: kind.into(),
-                    options,
-                },
-            )
+            let options = options.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+            (id.to_owned(), Storage { id: id.into(), kind: kind.into(), options })
         };
         let definitions = [
-            define(
-                "local",
-                "dir",
-                &[
-                    ("path", "/var/lib/vz"),
-                    ("content", "backup,import,iso,snippets,vztmpl"),
-                ],
-            ),
-            define(
-                "local-lvm",
-                "lvmthin",
-                &[
-                    ("vgname", "pve"),
-                    ("thinpool", "data"),
-                    ("content", "images,rootdir"),
-                ],
-            ),
-            define(
-                "other",
-                "dir",
-                &[("path", "/srv/other"), ("content", "images,rootdir")],
-            ),
+            define("local", "dir", &[("path", "/var/lib/vz"), ("content", "backup,import,iso,snippets,vztmpl")]),
+            define("local-lvm", "lvmthin", &[("vgname", "pve"), ("thinpool", "data"), ("content", "images,rootdir")]),
+            define("other", "dir", &[("path", "/srv/other"), ("content", "images,rootdir")]),
             define(
                 "shared",
                 "nfs",
@@ -99,10 +70,7 @@ impl Storages {
                     ("path", "/mnt/pve/shared"),
                     ("server", "nfs.invalid"),
                     ("export", "/export/shared"),
-                    (
-                        "content",
-                        "backup,images,import,iso,rootdir,snippets,vztmpl",
-                    ),
+                    ("content", "backup,images,import,iso,rootdir,snippets,vztmpl"),
                 ],
             ),
         ];
@@ -116,21 +84,17 @@ impl Storages {
             next_data_id: 1,
         };
         for node in nodes {
-            for (volid, size) in [
-                ("local:iso/tiny.iso", blob::TINY_ISO),
-                ("local:vztmpl/tiny.tar.gz", blob::TINY_TEMPLATE),
-            ] {
-                all.put_file(&node.name, volid, Blob::of_size(size))
-                    .expect("the names are valid");
+            for (volid, size) in
+                [("local:iso/tiny.iso", blob::TINY_ISO), ("local:vztmpl/tiny.tar.gz", blob::TINY_TEMPLATE)]
+            {
+                all.put_file(&node.name, volid, Blob::of_size(size)).expect("the names are valid");
             }
         }
         all
     }
 
     pub fn get(&self, id: &str) -> Result<&Storage> {
-        self.definitions
-            .get(id)
-            .ok_or_else(|| Error::new(format!("storage '{id}' does not exist")))
+        self.definitions.get(id).ok_or_else(|| Error::new(format!("storage '{id}' does not exist")))
     }
 
     /// A storage that the node can use.
@@ -155,21 +119,11 @@ impl Storage {
     }
 
     pub fn is_on(&self, node: &str) -> bool {
-        self.get("nodes")
-            .is_none_or(|nodes| split_list(nodes).contains(&node))
+        self.get("nodes").is_none_or(|nodes| split_list(nodes).contains(&node))
     }
 
     pub fn is_shared(&self) -> bool {
-        let always = [
-            "nfs",
-            "cifs",
-            "cephfs",
-            "rbd",
-            "iscsi",
-            "iscsidirect",
-            "zfs",
-            "pbs",
-        ];
+        let always = ["nfs", "cifs", "cephfs", "rbd", "iscsi", "iscsidirect", "zfs", "pbs"];
         always.contains(&self.kind.as_str()) || self.get("shared") == Some("1")
     }
 
@@ -199,15 +153,8 @@ impl Storage {
     }
 
     fn place(&self, node: &str) -> Place {
-        let parts = ["path", "vgname", "thinpool", "pool", "datastore", "target"]
-            .map(|key| self.get(key).unwrap_or_default());
-        (
-            if self.is_shared() {
-                String::new()
-            } else {
-                node.into()
-            },
-            parts.concat(),
-        )
+        let parts =
+            ["path", "vgname", "thinpool", "pool", "datastore", "target"].map(|key| self.get(key).unwrap_or_default());
+        (if self.is_shared() { String::new() } else { node.into() }, parts.concat())
     }
 }

@@ -12,35 +12,17 @@ pub const FILE_CONTENT: [&str; 5] = ["iso", "vztmpl", "backup", "snippets", "imp
 
 pub fn register(registry: &mut Registry) {
     registry.format("pve-storage-id", |id| {
-        ensure(id.len() > 1, || {
-            format!("storage ID '{id}' cannot be shorter than 2 characters")
-        })?;
-        ensure(is_storage_id(id), || {
-            format!("storage ID '{id}' contains illegal characters")
-        })
+        ensure(id.len() > 1, || format!("storage ID '{id}' cannot be shorter than 2 characters"))?;
+        ensure(is_storage_id(id), || format!("storage ID '{id}' contains illegal characters"))
     });
     registry.format("pve-volume-id", check_volid);
-    registry.format("pve-volume-id-or-absolute-path", |id| {
-        if id.starts_with('/') {
-            Ok(())
-        } else {
-            check_volid(id)
-        }
-    });
+    registry.format("pve-volume-id-or-absolute-path", |id| if id.starts_with('/') { Ok(()) } else { check_volid(id) });
     registry.format("pve-volume-id-or-qm-path", |id| {
-        if id.starts_with('/') || matches!(id, "none" | "cdrom") {
-            Ok(())
-        } else {
-            check_volid(id)
-        }
+        if id.starts_with('/') || matches!(id, "none" | "cdrom") { Ok(()) } else { check_volid(id) }
     });
     registry.format("pve-storage-content", |content| {
-        let known = [
-            "images", "rootdir", "vztmpl", "iso", "backup", "snippets", "import", "none",
-        ];
-        ensure(known.contains(&content), || {
-            format!("invalid content type '{content}'")
-        })
+        let known = ["images", "rootdir", "vztmpl", "iso", "backup", "snippets", "import", "none"];
+        ensure(known.contains(&content), || format!("invalid content type '{content}'"))
     });
 }
 
@@ -71,24 +53,18 @@ pub enum Feature {
 
 /// The storage and the name in a volume id; `None` for a path or anything else.
 pub fn split_volid(volid: &str) -> Option<(&str, &str)> {
-    volid
-        .split_once(':')
-        .filter(|(storage, name)| is_storage_id(storage) && !name.is_empty())
+    volid.split_once(':').filter(|(storage, name)| is_storage_id(storage) && !name.is_empty())
 }
 
 fn is_storage_id(id: &str) -> bool {
     id.len() > 1
         && id.starts_with(|c: char| c.is_ascii_alphabetic())
         && id.ends_with(|c: char| c.is_ascii_alphanumeric())
-        && id
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 fn check_volid(volid: &str) -> Result<()> {
-    ensure(split_volid(volid).is_some(), || {
-        format!("unable to parse volume ID '{volid}'")
-    })
+    ensure(split_volid(volid).is_some(), || format!("unable to parse volume ID '{volid}'"))
 }
 
 impl Storages {
@@ -111,28 +87,18 @@ impl Storages {
             (_, "zfspool") if volume.format == "subvol" => format!("/{pool}/{name}"),
             (_, "zfspool" | "zfs") => format!("/dev/zvol/{pool}/{name}"),
             (_, "rbd") => format!("rbd:{pool}/{name}"),
-            _ => format!(
-                "/dev/{}/{name}",
-                storage.get("vgname").unwrap_or(&storage.id)
-            ),
+            _ => format!("/dev/{}/{name}", storage.get("vgname").unwrap_or(&storage.id)),
         })
     }
 
     /// The id that a file at this path has or would have. Names that begin with a dot are never listed.
     pub fn file_at(&self, node: &str, path: &str) -> Option<String> {
-        let (directory, name) = path
-            .rsplit_once('/')
-            .filter(|(_, name)| !name.starts_with('.'))?;
-        self.definitions
-            .values()
-            .filter(|storage| storage.is_on(node))
-            .find_map(|storage| {
-                let below = directory.strip_prefix(storage.path()?)?.strip_prefix('/')?;
-                let content = FILE_CONTENT
-                    .into_iter()
-                    .find(|content| directory_of(content) == below)?;
-                file_format(content, name).map(|_| format!("{}:{content}/{name}", storage.id))
-            })
+        let (directory, name) = path.rsplit_once('/').filter(|(_, name)| !name.starts_with('.'))?;
+        self.definitions.values().filter(|storage| storage.is_on(node)).find_map(|storage| {
+            let below = directory.strip_prefix(storage.path()?)?.strip_prefix('/')?;
+            let content = FILE_CONTENT.into_iter().find(|content| directory_of(content) == below)?;
+            file_format(content, name).map(|_| format!("{}:{content}/{name}", storage.id))
+        })
     }
 
     /// Whether a volume, or a snapshot of it, supports a feature.
@@ -147,9 +113,7 @@ impl Storages {
         Ok(match feature {
             Feature::Snapshot => snapshots && !volume.is_base,
             Feature::LinkedClone if of_snapshot => matches!(kind, "lvmthin" | "rbd" | "btrfs"),
-            Feature::LinkedClone => {
-                volume.is_base && layered && (native || volume.format != "subvol")
-            }
+            Feature::LinkedClone => volume.is_base && layered && (native || volume.format != "subvol"),
             Feature::Template => current && layered,
         })
     }
@@ -181,22 +145,18 @@ impl Storage {
             }
         };
         if self.path().is_none() {
-            let found = captures(
-                r"^(?:(base(?:vol)?-\d+-[^/ ]+)/)?((vm|base|subvol|basevol)-(\d+)-[^/ ]+)$",
-                volname,
-            );
+            let found = captures(r"^(?:(base(?:vol)?-\d+-[^/ ]+)/)?((vm|base|subvol|basevol)-(\d+)-[^/ ]+)$", volname);
             let (family, is_lvm) = match self.kind.as_str() {
                 "lvm" | "lvmthin" => ("lvm", true),
                 "zfspool" => ("zfs", false),
                 other => (other, false),
             };
-            let Some([base, key, prefix, owner]) = found.filter(|[base, _, prefix, _]| {
-                !is_lvm || (base.is_empty() && !prefix.ends_with("vol"))
-            }) else {
-                ensure(
-                    !is_lvm || is_match(r"^[a-zA-Z0-9][\w.-]*[a-zA-Z0-9]$", volname),
-                    || format!("lvm name '{volname}' contains illegal characters"),
-                )?;
+            let Some([base, key, prefix, owner]) =
+                found.filter(|[base, _, prefix, _]| !is_lvm || (base.is_empty() && !prefix.ends_with("vol")))
+            else {
+                ensure(!is_lvm || is_match(r"^[a-zA-Z0-9][\w.-]*[a-zA-Z0-9]$", volname), || {
+                    format!("lvm name '{volname}' contains illegal characters")
+                })?;
                 fail!("unable to parse {family} volume name '{volname}'");
             };
             let format = match () {
@@ -206,26 +166,16 @@ impl Storage {
             };
             return Ok(volume("images", key, owner, base, format));
         }
-        if let Some([base, key, owner, name]) =
-            captures(r"^(?:(\d+/[^/ ]+)/)?((\d+)/([^ ]+))$", volname)
-        {
+        if let Some([base, key, owner, name]) = captures(r"^(?:(\d+/[^/ ]+)/)?((\d+)/([^ ]+))$", volname) {
             return Ok(volume("images", key, owner, base, image_format(name)?));
         }
         let (directory, name) = volname.split_once('/').unwrap_or_default();
-        let content = FILE_CONTENT
-            .into_iter()
-            .find(|content| *content == directory);
+        let content = FILE_CONTENT.into_iter().find(|content| *content == directory);
         match content.and_then(|content| Some((content, file_format(content, name)?))) {
             Some(("import", format)) => Ok(volume("import", volname, "", "", &format)),
             Some((content, _)) => {
                 let guest = name.strip_prefix("vzdump-").filter(|_| content == "backup");
-                Ok(volume(
-                    content,
-                    volname,
-                    guest.and_then(|rest| rest.split('-').nth(1)).unwrap_or(""),
-                    "",
-                    "raw",
-                ))
+                Ok(volume(content, volname, guest.and_then(|rest| rest.split('-').nth(1)).unwrap_or(""), "", "raw"))
             }
             None => fail!("unable to parse directory volume name '{volname}'"),
         }
@@ -233,13 +183,8 @@ impl Storage {
 }
 
 pub fn image_format(filename: &str) -> Result<&str> {
-    let known = |format: &&str| {
-        ["raw", "qcow2", "vmdk", "subvol"].contains(format) && !filename.contains(['/', ' '])
-    };
-    let format = filename
-        .rsplit_once('.')
-        .map(|(_, extension)| extension)
-        .filter(known);
+    let known = |format: &&str| ["raw", "qcow2", "vmdk", "subvol"].contains(format) && !filename.contains(['/', ' ']);
+    let format = filename.rsplit_once('.').map(|(_, extension)| extension).filter(known);
     format.ok_or_else(|| Error::new(format!("unable to parse volume filename '{filename}'")))
 }
 
@@ -253,41 +198,20 @@ pub fn file_format(content: &str, name: &str) -> Option<String> {
             .map(|(_, format)| format.to_string())
     };
     if let Some((archive, disk)) = name.split_once('/') {
-        let format = image_format(disk)
-            .ok()
-            .filter(|_| content == "import" && archive.ends_with(".ova"));
+        let format = image_format(disk).ok().filter(|_| content == "import" && archive.ends_with(".ova"));
         return format.map(|format| format!("ova+{format}"));
     }
     match content {
         "iso" => by_ending(&lower, &[(".iso", "iso"), (".img", "iso")]),
         "vztmpl" => by_ending(
             &lower,
-            &[
-                (".tar.gz", "tgz"),
-                (".tar.xz", "txz"),
-                (".tar.zst", "tzst"),
-                (".tar.bz2", "tbz2"),
-                (".tar", "tar"),
-            ],
+            &[(".tar.gz", "tgz"), (".tar.xz", "txz"), (".tar.zst", "tzst"), (".tar.bz2", "tbz2"), (".tar", "tar")],
         ),
-        "import"
-            if name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || " -.+=_".contains(c)) =>
-        {
-            by_ending(
-                name,
-                &[
-                    (".ova", "ova"),
-                    (".ovf", "ovf"),
-                    (".qcow2", "qcow2"),
-                    (".raw", "raw"),
-                    (".vmdk", "vmdk"),
-                ],
-            )
-        }
-        "backup" => captures(r".\.(tgz|(?:tar|vma)(?:\.(?:gz|lzo|zst|bz2))?)$", name)
-            .map(|[format]| format.into()),
+        "import" if name.chars().all(|c| c.is_ascii_alphanumeric() || " -.+=_".contains(c)) => by_ending(
+            name,
+            &[(".ova", "ova"), (".ovf", "ovf"), (".qcow2", "qcow2"), (".raw", "raw"), (".vmdk", "vmdk")],
+        ),
+        "backup" => captures(r".\.(tgz|(?:tar|vma)(?:\.(?:gz|lzo|zst|bz2))?)$", name).map(|[format]| format.into()),
         "snippets" if !name.is_empty() => Some("snippet".into()),
         _ => None,
     }
@@ -295,33 +219,23 @@ pub fn file_format(content: &str, name: &str) -> Option<String> {
 
 impl State {
     /// Checks that a user may use a volume or path, for the guest `vmid` if any, as the given content type if any.
-    pub fn check_volume_access(
-        &self,
-        user: &str,
-        vmid: Option<u32>,
-        volid: &str,
-        content: Option<&str>,
-    ) -> Result<()> {
+    pub fn check_volume_access(&self, user: &str, vmid: Option<u32>, volid: &str, content: Option<&str>) -> Result<()> {
         if split_volid(volid).is_none() {
             return ensure(user == crate::call::ROOT, || {
                 "Only root can pass arbitrary filesystem paths. at /usr/share/perl5/PVE/Storage.pm line 651.".into()
             });
         }
         let volume = self.storage.parse(volid)?;
-        if let Some(wanted) = content.filter(|wanted| {
-            *wanted != volume.content && (*wanted, volume.content) != ("rootdir", "images")
-        }) {
+        if let Some(wanted) =
+            content.filter(|wanted| *wanted != volume.content && (*wanted, volume.content) != ("rootdir", "images"))
+        {
             fail!("unable to use volume {volid} - content type needs to be '{wanted}'");
         }
         let path = format!("/storage/{}", volume.storage);
         let (on_storage, on_guest, owner) = match (volume.content, volume.owner) {
             _ if self.access.may(user, &path, "Datastore.Allocate") => return Ok(()),
             ("iso" | "vztmpl" | "import", _) => {
-                return self.access.check_any(
-                    user,
-                    &path,
-                    &["Datastore.AllocateSpace", "Datastore.Audit"],
-                );
+                return self.access.check_any(user, &path, &["Datastore.AllocateSpace", "Datastore.Audit"]);
             }
             (_, Some(owner)) if Some(owner) == vmid => return Ok(()),
             ("backup", Some(owner)) => ("Datastore.AllocateSpace", "VM.Backup", owner),

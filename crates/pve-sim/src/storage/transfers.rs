@@ -22,22 +22,10 @@ const INVENTED_DISK_SIZE: u64 = 8 << 20;
 
 pub fn register(registry: &mut Registry) {
     registry.route_async("POST /nodes/{node}/storage/{storage}/upload", upload);
-    registry.route_async(
-        "POST /nodes/{node}/storage/{storage}/download-url",
-        download,
-    );
-    registry
-        .route_async(
-            "POST /nodes/{node}/storage/{storage}/oci-registry-pull",
-            pull_image,
-        )
-        .since_9();
+    registry.route_async("POST /nodes/{node}/storage/{storage}/download-url", download);
+    registry.route_async("POST /nodes/{node}/storage/{storage}/oci-registry-pull", pull_image).since_9();
     registry.route("GET /nodes/{node}/query-url-metadata", metadata);
-    registry
-        .route("GET /nodes/{node}/query-oci-repo-tags", |_, _| {
-            Ok(json!(["latest"]))
-        })
-        .since_9();
+    registry.route("GET /nodes/{node}/query-oci-repo-tags", |_, _| Ok(json!(["latest"]))).since_9();
 }
 
 impl Storages {
@@ -50,16 +38,9 @@ impl Storages {
     }
 
     fn fetch(&self, url: &str) -> Download {
-        let invented = || {
-            Download::File(Blob {
-                disk_size: Some(INVENTED_DISK_SIZE),
-                ..Blob::of_size(INVENTED_SIZE)
-            })
-        };
+        let invented = || Download::File(Blob { disk_size: Some(INVENTED_DISK_SIZE), ..Blob::of_size(INVENTED_SIZE) });
         let known = self.downloads.get(url).cloned();
-        known
-            .or_else(|| self.mirrored(url))
-            .unwrap_or_else(invented)
+        known.or_else(|| self.mirrored(url)).unwrap_or_else(invented)
     }
 
     /// What the web root holds for a URL, if it has a folder for the host.
@@ -71,14 +52,10 @@ impl Storages {
             return None;
         }
         let path = Path::new(host).join(url.path().trim_start_matches('/'));
-        if !path
-            .components()
-            .all(|part| matches!(part, Component::Normal(_)))
-        {
+        if !path.components().all(|part| matches!(part, Component::Normal(_))) {
             return Some(Download::Status(400));
         }
-        let blob =
-            File::open(root.join(path)).and_then(|mut file| Blob::read(&mut file, FILE_MODE));
+        let blob = File::open(root.join(path)).and_then(|mut file| Blob::read(&mut file, FILE_MODE));
         Some(blob.map_or(Download::Status(404), Download::File))
     }
 }
@@ -95,54 +72,32 @@ impl Target {
     fn new(storages: &Storages, call: &Call, content: &str, filename: &str) -> Result<Self> {
         let name = normalize(filename);
         if file_format(content, &name).is_none_or(|format| format == "ovf") {
-            let problem = if content == "import" {
-                "invalid filename or wrong extension"
-            } else {
-                "wrong file extension"
-            };
+            let problem =
+                if content == "import" { "invalid filename or wrong extension" } else { "wrong file extension" };
             return Err(Error::param("filename", problem));
         }
         let volid = format!("{}:{content}/{name}", call.require("storage")?);
-        Ok(Self {
-            node: call.node().into(),
-            path: storages.path(&volid)?,
-            name,
-            volid,
-        })
+        Ok(Self { node: call.node().into(), path: storages.path(&volid)?, name, volid })
     }
 
     /// Stores a file, unless its name promises a kind of image that it is not.
     fn store(&self, cluster: &Cluster, blob: Blob) -> Result<()> {
-        let needs_header = self.volid.contains(":import/")
-            && (self.name.ends_with(".qcow2") || self.name.ends_with(".vmdk"));
-        ensure(
-            !needs_header || blob.disk_size.is_some() || blob.checksums.is_empty(),
-            || "failed to query file information with qemu-img".into(),
-        )?;
-        cluster
-            .state()
-            .storage
-            .put_file(&self.node, &self.volid, blob)
+        let needs_header =
+            self.volid.contains(":import/") && (self.name.ends_with(".qcow2") || self.name.ends_with(".vmdk"));
+        ensure(!needs_header || blob.disk_size.is_some() || blob.checksums.is_empty(), || {
+            "failed to query file information with qemu-img".into()
+        })?;
+        cluster.state().storage.put_file(&self.node, &self.volid, blob)
     }
 }
 
 fn normalize(filename: &str) -> String {
     let name = filename.rsplit(['/', '\\']).next().unwrap_or_default();
-    name.chars()
-        .map(|c| {
-            if c.is_ascii_alphanumeric() || "_.-".contains(c) {
-                c
-            } else {
-                '_'
-            }
-        })
-        .collect()
+    name.chars().map(|c| if c.is_ascii_alphanumeric() || "_.-".contains(c) { c } else { '_' }).collect()
 }
 
 fn verify(call: &Call, blob: &Blob) -> Result<()> {
-    let actual = call
-        .get("checksum-algorithm")
-        .and_then(|algorithm| blob.checksum(algorithm));
+    let actual = call.get("checksum-algorithm").and_then(|algorithm| blob.checksum(algorithm));
     match actual.zip(call.get("checksum")) {
         Some((actual, expected)) if !actual.eq_ignore_ascii_case(expected) => {
             fail!("checksum mismatch: got '{actual}' != expect '{expected}'")
@@ -152,29 +107,16 @@ fn verify(call: &Call, blob: &Blob) -> Result<()> {
 }
 
 async fn upload(cluster: Cluster, call: Call) -> Result<Value> {
-    let Some(blob) = call.upload.clone() else {
-        fail!("missing temporary file name")
-    };
+    let Some(blob) = call.upload.clone() else { fail!("missing temporary file name") };
     let target = cluster.with(|state| {
-        let (storage, content) = (
-            state
-                .storage
-                .enabled(call.node(), call.require("storage")?)?,
-            call.require("content")?,
-        );
+        let (storage, content) =
+            (state.storage.enabled(call.node(), call.require("storage")?)?, call.require("content")?);
         ensure(state.node(call.node())?.online, || {
             "unable to activate storage on the target node: No route to host".into()
         })?;
-        ensure(storage.path().is_some(), || {
-            format!("can't upload to storage type '{}'", storage.kind)
-        })?;
+        ensure(storage.path().is_some(), || format!("can't upload to storage type '{}'", storage.kind))?;
         let target = Target::new(&state.storage, &call, content, call.require("filename")?)?;
-        ensure(storage.holds(content), || {
-            format!(
-                "storage '{}' does not support '{content}' content",
-                storage.id
-            )
-        })?;
+        ensure(storage.holds(content), || format!("storage '{}' does not support '{content}' content", storage.id))?;
         Ok(target)
     })?;
     let request = call.clone();
@@ -193,43 +135,33 @@ async fn upload(cluster: Cluster, call: Call) -> Result<Value> {
 }
 
 fn download_target(state: &State, call: &Call, content: &str, filename: &str) -> Result<Target> {
-    let storage = state
-        .storage
-        .enabled(call.node(), call.require("storage")?)?;
+    let storage = state.storage.enabled(call.node(), call.require("storage")?)?;
     ensure(storage.path().is_some(), || {
-        format!(
-            "can't upload to storage type '{}', not a file based storage!",
-            storage.kind
-        )
+        format!("can't upload to storage type '{}', not a file based storage!", storage.kind)
     })?;
     ensure(storage.holds(content), || {
-        format!(
-            "storage '{}' is not configured for content-type '{content}'",
-            storage.id
-        )
+        format!("storage '{}' is not configured for content-type '{content}'", storage.id)
     })?;
     Target::new(&state.storage, call, content, filename)
 }
 
 async fn download(cluster: Cluster, call: Call) -> Result<Value> {
-    let target = download_target(
-        &cluster.state(),
-        &call,
-        call.require("content")?,
-        call.require("filename")?,
-    )?;
+    let target = download_target(&cluster.state(), &call, call.require("content")?, call.require("filename")?)?;
     let upid = cluster.spawn_task(&call.clone(), "download", target.name.clone(), |task| async move {
         let (url, content, path) = (call.require("url")?, call.require("content")?, &target.path);
         ensure(!call.has("compression") || content == "iso", || format!("decompression not supported for {content}"))?;
         task.log(format!("downloading {url} to {path}"));
-        if let Some(existing) = task.cluster.with(|state| state.storage.find(&target.node, &target.volid)?.blob.clone()) {
+        if let Some(existing) = task.cluster.with(|state| state.storage.find(&target.node, &target.volid)?.blob.clone())
+        {
             ensure(call.has("checksum"), || format!("refusing to override existing file '{path}'"))?;
             verify(&call, &existing).map_err(|error| Error::new(format!("{error}, aborting")))?;
             task.log("calculating checksum of existing file...OK, got correct file already, no need to download");
             return Ok(());
         }
         task.work(typical::SMALL_TASK).await?;
-        let (Download::File(mut blob) | Download::Unsized(mut blob)) = task.cluster.with(|state| state.storage.fetch(url)) else {
+        let (Download::File(mut blob) | Download::Unsized(mut blob)) =
+            task.cluster.with(|state| state.storage.fetch(url))
+        else {
             fail!("download failed: exit code 8");
         };
         verify(&call, &blob)?;
@@ -245,37 +177,17 @@ async fn download(cluster: Cluster, call: Call) -> Result<Value> {
 }
 
 async fn pull_image(cluster: Cluster, call: Call) -> Result<Value> {
-    let filename = format!(
-        "{}.tar",
-        call.get("filename")
-            .map_or_else(|| call.require("reference"), Ok)?
-    );
+    let filename = format!("{}.tar", call.get("filename").map_or_else(|| call.require("reference"), Ok)?);
     let target = download_target(&cluster.state(), &call, "vztmpl", &filename)?;
-    ensure(
-        cluster
-            .state()
-            .storage
-            .find(&target.node, &target.volid)
-            .is_none(),
-        || format!("refusing to override existing file '{}'", target.name),
-    )?;
+    ensure(cluster.state().storage.find(&target.node, &target.volid).is_none(), || {
+        format!("refusing to override existing file '{}'", target.name)
+    })?;
     // Different images differ in size.
-    let size = INVENTED_SIZE
-        + 512
-            * call
-                .require("reference")?
-                .bytes()
-                .map(u64::from)
-                .sum::<u64>();
-    let upid = cluster.spawn_task(
-        &call,
-        "ociregistrypull",
-        target.name.clone(),
-        |task| async move {
-            task.work(typical::SMALL_TASK).await?;
-            target.store(&task.cluster, Blob::of_size(size))
-        },
-    );
+    let size = INVENTED_SIZE + 512 * call.require("reference")?.bytes().map(u64::from).sum::<u64>();
+    let upid = cluster.spawn_task(&call, "ociregistrypull", target.name.clone(), |task| async move {
+        task.work(typical::SMALL_TASK).await?;
+        target.store(&task.cluster, Blob::of_size(size))
+    });
     Ok(upid.into())
 }
 
@@ -285,17 +197,11 @@ fn metadata(state: &mut State, call: &Call) -> Result<Value> {
         Download::File(blob) => Some(blob.size),
         Download::Unsized(_) => None,
         Download::Status(code) => {
-            let status =
-                http::StatusCode::from_u16(code).unwrap_or(http::StatusCode::INTERNAL_SERVER_ERROR);
+            let status = http::StatusCode::from_u16(code).unwrap_or(http::StatusCode::INTERNAL_SERVER_ERROR);
             fail!("invalid server response: '{status}'");
         }
     };
-    let filename = url
-        .split(['?', '#'])
-        .next()
-        .and_then(|path| path.rsplit('/').next())
-        .filter(|name| !name.is_empty());
-    Ok(without_nulls(
-        json!({"filename": filename, "size": size, "mimetype": "application/octet-stream"}),
-    ))
+    let filename =
+        url.split(['?', '#']).next().and_then(|path| path.rsplit('/').next()).filter(|name| !name.is_empty());
+    Ok(without_nulls(json!({"filename": filename, "size": size, "mimetype": "application/octet-stream"})))
 }

@@ -71,9 +71,7 @@ pub struct Task {
 impl Task {
     /// Locks the state, so the caller must not hold it.
     pub fn log(&self, line: impl Into<String>) {
-        self.cluster.state().tasks.all[self.index]
-            .log
-            .push(line.into());
+        self.cluster.state().tasks.all[self.index].log.push(line.into());
     }
 
     /// Logs a `WARN:` line, which makes the exit status `WARNINGS: n`. Locks the state.
@@ -85,21 +83,13 @@ impl Task {
     /// Takes the time of work with this typical duration. A stop request or an injected fault fails it, so a body
     /// calls this before its main effect, from where its clean-up covers it.
     pub async fn work(&self, typical: Duration) -> Result<()> {
-        self.sleep(self.cluster.with(|state| state.duration(typical)))
-            .await?;
-        if self.doomed {
-            Err(Error::new(INJECTED_FAILURE))
-        } else {
-            Ok(())
-        }
+        self.sleep(self.cluster.with(|state| state.duration(typical))).await?;
+        if self.doomed { Err(Error::new(INJECTED_FAILURE)) } else { Ok(()) }
     }
 
     /// Waits for exactly this long under any timing, unless the task is stopped.
     pub async fn sleep(&self, duration: Duration) -> Result<()> {
-        self.interrupt
-            .run_until_cancelled(pause(duration))
-            .await
-            .ok_or_else(|| Error::new("received interrupt"))
+        self.interrupt.run_until_cancelled(pause(duration)).await.ok_or_else(|| Error::new("received interrupt"))
     }
 
     fn run(self, body: BoxFuture<'static, Result<()>>) -> String {
@@ -120,13 +110,8 @@ impl Task {
         let record = &mut state.tasks.all[self.index];
         let (label, status) = match outcome {
             // A parameter's message keeps its own final newline, which shows as a space.
-            Err(error) if !error.errors.is_empty() => {
-                ("ERROR: ", error.to_string().replace('\n', " "))
-            }
-            Err(error) => (
-                "ERROR: ",
-                error.to_string().trim_end_matches('\n').replace('\n', " "),
-            ),
+            Err(error) if !error.errors.is_empty() => ("ERROR: ", error.to_string().replace('\n', " ")),
+            Err(error) => ("ERROR: ", error.to_string().trim_end_matches('\n').replace('\n', " ")),
             Ok(()) if record.warnings > 0 => ("", format!("WARNINGS: {}", record.warnings)),
             Ok(()) => ("", "OK".to_owned()),
         };
@@ -138,13 +123,7 @@ impl Task {
 
 impl Cluster {
     /// Starts a task on the call's node and gives its UPID.
-    pub fn spawn_task<F>(
-        &self,
-        call: &Call,
-        kind: &str,
-        id: impl ToString,
-        body: impl FnOnce(Task) -> F,
-    ) -> String
+    pub fn spawn_task<F>(&self, call: &Call, kind: &str, id: impl ToString, body: impl FnOnce(Task) -> F) -> String
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
@@ -169,9 +148,7 @@ impl Cluster {
 
     /// Waits for a task's end, and fails with its exit status unless it succeeded.
     pub async fn await_task(&self, upid: &str) -> Result<()> {
-        let Some(done) = self.with(|state| Some(state.tasks.find(upid)?.done.clone())) else {
-            fail!("no such task")
-        };
+        let Some(done) = self.with(|state| Some(state.tasks.find(upid)?.done.clone())) else { fail!("no such task") };
         done.cancelled().await;
         match self.with(|state| state.tasks.find(upid)?.ended.clone()) {
             Some((_, status)) if is_failure(&status) => Err(Error::new(status)),
@@ -182,15 +159,9 @@ impl Cluster {
     fn open_task(&self, node: &str, call: &Call, kind: &str, id: String) -> Task {
         let mut state = self.state();
         let index = state.tasks.all.len();
-        let (pid, pstart, started) = (
-            1000 + index,
-            100_000 + state.clock.elapsed().as_millis() as u64 / 10,
-            state.now(),
-        );
-        let upid = format!(
-            "UPID:{node}:{pid:08X}:{pstart:08X}:{started:08X}:{kind}:{id}:{}:",
-            call.user
-        );
+        let (pid, pstart, started) =
+            (1000 + index, 100_000 + state.clock.elapsed().as_millis() as u64 / 10, state.now());
+        let upid = format!("UPID:{node}:{pid:08X}:{pstart:08X}:{started:08X}:{kind}:{id}:{}:", call.user);
         let interrupt = CancellationToken::new();
         state.tasks.by_upid.insert(upid.clone(), index);
         state.tasks.all.push(Record {
@@ -208,13 +179,7 @@ impl Cluster {
             interrupt: interrupt.clone(),
             done: CancellationToken::new(),
         });
-        Task {
-            cluster: self.clone(),
-            upid,
-            index,
-            interrupt,
-            doomed: call.task_fails,
-        }
+        Task { cluster: self.clone(), upid, index, interrupt, doomed: call.task_fails }
     }
 }
 

@@ -17,40 +17,19 @@ async fn send_as(
     path: &str,
     form: &str,
 ) -> Result<(u16, Value), ReplyLost> {
-    let request = http::Request::builder()
-        .method(method)
-        .uri(format!("/api2/json{path}"))
-        .header("Authorization", authorization);
-    let reply = sim
-        .handle(request.body(Bytes::from(form.to_owned())).unwrap())
-        .await?;
-    Ok((
-        reply.status().as_u16(),
-        serde_json::from_slice(reply.body()).unwrap_or_default(),
-    ))
+    let request =
+        http::Request::builder().method(method).uri(format!("/api2/json{path}")).header("Authorization", authorization);
+    let reply = sim.handle(request.body(Bytes::from(form.to_owned())).unwrap()).await?;
+    Ok((reply.status().as_u16(), serde_json::from_slice(reply.body()).unwrap_or_default()))
 }
 
 async fn send(sim: &Sim, method: &str, path: &str, form: &str) -> Result<(u16, Value), ReplyLost> {
-    send_as(
-        sim,
-        &format!("PVEAPIToken={ROOT_TOKEN}"),
-        method,
-        path,
-        form,
-    )
-    .await
+    send_as(sim, &format!("PVEAPIToken={ROOT_TOKEN}"), method, path, form).await
 }
 
 async fn log_in(sim: &Sim, form: &str) -> (u16, Value) {
-    let (status, reply) = send_as(
-        sim,
-        "",
-        "POST",
-        "/access/ticket",
-        &format!("username=root@pam&{form}"),
-    )
-    .await
-    .unwrap();
+    let (status, reply) =
+        send_as(sim, "", "POST", "/access/ticket", &format!("username=root@pam&{form}")).await.unwrap();
     (status, reply["data"].clone())
 }
 
@@ -59,29 +38,13 @@ fn escaped(ticket: &Value) -> String {
 }
 
 async fn status_with(sim: &Sim, login: &Value) -> u16 {
-    send_as(
-        sim,
-        &format!("PVEAuthCookie={}", escaped(&login["ticket"])),
-        "GET",
-        "/version",
-        "",
-    )
-    .await
-    .unwrap()
-    .0
+    send_as(sim, &format!("PVEAuthCookie={}", escaped(&login["ticket"])), "GET", "/version", "").await.unwrap().0
 }
 
 async fn allocate(sim: &Sim, storage: &str, vmid: u32) -> (u16, Value) {
     let extension = if storage == "local-lvm" { "" } else { ".raw" };
     let form = format!("vmid={vmid}&filename=vm-{vmid}-disk-0{extension}&size=1G");
-    send(
-        sim,
-        "POST",
-        &format!("/nodes/pve/storage/{storage}/content"),
-        &form,
-    )
-    .await
-    .unwrap()
+    send(sim, "POST", &format!("/nodes/pve/storage/{storage}/content"), &form).await.unwrap()
 }
 
 #[tokio::test(start_paused = true)]
@@ -89,18 +52,10 @@ async fn a_ticket_lasts_two_hours_unless_it_is_renewed() {
     let sim = Sim::new(Options::default());
     let first = log_in(&sim, "password=pveform").await.1;
     sleep(Duration::from_secs(7000)).await;
-    let renewed = log_in(&sim, &format!("password={}", escaped(&first["ticket"])))
-        .await
-        .1;
+    let renewed = log_in(&sim, &format!("password={}", escaped(&first["ticket"]))).await.1;
     assert_eq!(status_with(&sim, &first).await, 200);
     sleep(Duration::from_secs(300)).await;
-    assert_eq!(
-        (
-            status_with(&sim, &first).await,
-            status_with(&sim, &renewed).await
-        ),
-        (401, 200)
-    );
+    assert_eq!((status_with(&sim, &first).await, status_with(&sim, &renewed).await), (401, 200));
 }
 
 #[tokio::test(start_paused = true)]
@@ -108,21 +63,10 @@ async fn a_second_factor_completes_a_login() {
     let sim = Sim::new(Options::default());
     let code = sim.require_totp("root@pam").unwrap();
     let challenge = log_in(&sim, "password=pveform").await.1;
-    assert_eq!(
-        (&challenge["NeedTFA"], status_with(&sim, &challenge).await),
-        (&json!(1), 401)
-    );
-    let answer = |code: &str| {
-        format!(
-            "tfa-challenge={}&password=totp:{code}",
-            escaped(&challenge["ticket"])
-        )
-    };
+    assert_eq!((&challenge["NeedTFA"], status_with(&sim, &challenge).await), (&json!(1), 401));
+    let answer = |code: &str| format!("tfa-challenge={}&password=totp:{code}", escaped(&challenge["ticket"]));
     assert_eq!(log_in(&sim, &answer("wrong")).await.0, 401);
-    assert_eq!(
-        status_with(&sim, &log_in(&sim, &answer(&code)).await.1).await,
-        200
-    );
+    assert_eq!(status_with(&sim, &log_in(&sim, &answer(&code)).await.1).await, 200);
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,13 +79,8 @@ async fn three_busy_workers_stall_only_protected_calls() {
         send(&sim, "GET", path, "").await.unwrap();
         start.elapsed().as_secs()
     };
-    let busy =
-        join_all(["local-lvm", "other", "shared"].map(|storage| allocate(&sim, storage, 100)));
-    let (_, cheap, protected) = tokio::join!(
-        busy,
-        seconds_until("/version"),
-        seconds_until("/cluster/status")
-    );
+    let busy = join_all(["local-lvm", "other", "shared"].map(|storage| allocate(&sim, storage, 100)));
+    let (_, cheap, protected) = tokio::join!(busy, seconds_until("/version"), seconds_until("/cluster/status"));
     assert_eq!((cheap, protected), (0, 4));
 }
 
@@ -150,21 +89,12 @@ async fn a_storage_lock_is_awaited_for_ten_seconds() {
     let sim = Sim::new(Options::default());
     sim.set_storage_lock_time(Duration::from_secs(6));
     for (storage, message) in [
-        (
-            "other",
-            "can't lock file '/var/lock/pve-manager/pve-storage-other' - got timeout\n",
-        ),
-        (
-            "shared",
-            "cfs-lock 'storage-shared' error: got lock request timeout\n",
-        ),
+        ("other", "can't lock file '/var/lock/pve-manager/pve-storage-other' - got timeout\n"),
+        ("shared", "cfs-lock 'storage-shared' error: got lock request timeout\n"),
     ] {
         let replies = join_all([100, 101, 102].map(|vmid| allocate(&sim, storage, vmid))).await;
-        let refused: Vec<_> = replies
-            .iter()
-            .filter(|(status, _)| *status != 200)
-            .map(|(_, body)| &body["message"])
-            .collect();
+        let refused: Vec<_> =
+            replies.iter().filter(|(status, _)| *status != 200).map(|(_, body)| &body["message"]).collect();
         assert_eq!(refused, [message]);
     }
 }
@@ -175,10 +105,7 @@ async fn work_carries_on_after_a_596() {
     sim.set_storage_lock_time(Duration::from_secs(40));
     assert_eq!(allocate(&sim, "local-lvm", 100).await.0, 596);
     sleep(Duration::from_secs(11)).await;
-    assert_eq!(
-        sim.volume("pve", "local-lvm:vm-100-disk-0").unwrap().size,
-        1 << 30
-    );
+    assert_eq!(sim.volume("pve", "local-lvm:vm-100-disk-0").unwrap().size, 1 << 30);
 }
 
 #[tokio::test(start_paused = true)]
@@ -194,26 +121,12 @@ async fn a_fault_strikes_once_and_decides_whether_the_write_happened() {
     ] {
         let sim = Sim::new(Options::default());
         sim.inject(On::request("POST", "/po*").after(1), fault.clone());
-        let create = async |id: &str| {
-            send(&sim, "POST", "/pools", &format!("poolid={id}"))
-                .await
-                .map(|(status, _)| status)
-        };
+        let create =
+            async |id: &str| send(&sim, "POST", "/pools", &format!("poolid={id}")).await.map(|(status, _)| status);
+        assert_eq!([create("a").await, create("b").await, create("c").await], [Ok(200), reply, Ok(200)], "{fault:?}");
+        assert_eq!(sim.call("GET", "/pools/b", Value::Null).await.is_ok(), done, "{fault:?}");
         assert_eq!(
-            [create("a").await, create("b").await, create("c").await],
-            [Ok(200), reply, Ok(200)],
-            "{fault:?}"
-        );
-        assert_eq!(
-            sim.call("GET", "/pools/b", Value::Null).await.is_ok(),
-            done,
-            "{fault:?}"
-        );
-        assert_eq!(
-            sim.requests()
-                .iter()
-                .map(|request| request.status)
-                .collect::<Vec<_>>(),
+            sim.requests().iter().map(|request| request.status).collect::<Vec<_>>(),
             [Some(200), reply.ok(), Some(200)]
         );
     }
@@ -223,86 +136,33 @@ async fn a_fault_strikes_once_and_decides_whether_the_write_happened() {
 async fn a_task_that_is_made_to_fail_has_no_effect() {
     let sim = Sim::new(Options::default());
     sim.inject(On::nth(1), Fault::TaskFails);
-    let (_, started) = send(
-        &sim,
-        "DELETE",
-        "/nodes/pve/storage/local/content/iso/tiny.iso",
-        "",
-    )
-    .await
-    .unwrap();
+    let (_, started) = send(&sim, "DELETE", "/nodes/pve/storage/local/content/iso/tiny.iso", "").await.unwrap();
     sim.settle().await;
-    let status = sim
-        .call(
-            "GET",
-            &format!(
-                "/nodes/pve/tasks/{}/status",
-                started["data"].as_str().unwrap()
-            ),
-            Value::Null,
-        )
-        .await;
+    let status =
+        sim.call("GET", &format!("/nodes/pve/tasks/{}/status", started["data"].as_str().unwrap()), Value::Null).await;
     assert_eq!(status.unwrap()["exitstatus"], "simulated task failure");
     assert!(sim.volume("pve", "local:iso/tiny.iso").is_some());
 }
 
 #[tokio::test(start_paused = true)]
 async fn nodes_share_only_shared_storage_and_can_be_down() {
-    let sim = Sim::new(Options {
-        nodes: 2,
-        ..Options::default()
-    });
+    let sim = Sim::new(Options { nodes: 2, ..Options::default() });
     sim.put_file("pve", "local:snippets/a", "a").unwrap();
     sim.put_file("pve", "shared:snippets/b", "b").unwrap();
-    assert_eq!(
-        (
-            sim.file("pve2", "local:snippets/a"),
-            sim.file("pve2", "shared:snippets/b")
-        ),
-        (None, Some("b".into()))
-    );
+    assert_eq!((sim.file("pve2", "local:snippets/a"), sim.file("pve2", "shared:snippets/b")), (None, Some("b".into())));
     sim.set_node_down("pve2", true).unwrap();
-    assert_eq!(
-        send(&sim, "GET", "/nodes/pve2/status", "").await.unwrap().0,
-        595
-    );
-    assert_eq!(
-        send(&sim, "GET", "/nodes", "").await.unwrap().1["data"][1]["status"],
-        "offline"
-    );
+    assert_eq!(send(&sim, "GET", "/nodes/pve2/status", "").await.unwrap().0, 595);
+    assert_eq!(send(&sim, "GET", "/nodes", "").await.unwrap().1["data"][1]["status"], "offline");
 }
 
 #[tokio::test(start_paused = true)]
 async fn pve_8_has_vm_monitor_and_lacks_what_is_new_in_9() {
-    let sim = Sim::new(Options {
-        pve: Release::V8,
-        ..Options::default()
-    });
+    let sim = Sim::new(Options { pve: Release::V8, ..Options::default() });
     let status = async |path: &str, form: &str| send(&sim, "POST", path, form).await.unwrap().0;
-    assert_eq!(
-        status("/access/roles", "roleid=a&privs=VM.Monitor").await,
-        200
-    );
-    assert_eq!(
-        status("/access/roles", "roleid=b&privs=VM.GuestAgent.Audit").await,
-        400
-    );
-    assert_eq!(
-        status(
-            "/nodes/pve/storage/local/oci-registry-pull",
-            "reference=a:b"
-        )
-        .await,
-        501
-    );
-    assert_eq!(
-        status(
-            "/storage",
-            "storage=vg&type=lvm&vgname=vg&snapshot-as-volume-chain=1"
-        )
-        .await,
-        400
-    );
+    assert_eq!(status("/access/roles", "roleid=a&privs=VM.Monitor").await, 200);
+    assert_eq!(status("/access/roles", "roleid=b&privs=VM.GuestAgent.Audit").await, 400);
+    assert_eq!(status("/nodes/pve/storage/local/oci-registry-pull", "reference=a:b").await, 501);
+    assert_eq!(status("/storage", "storage=vg&type=lvm&vgname=vg&snapshot-as-volume-chain=1").await, 400);
 }
 
 #[tokio::test(start_paused = true)]
@@ -310,42 +170,16 @@ async fn a_right_through_a_pool_reaches_its_storage() {
     let Some(schema) = shared("pve/api-schema.json") else {
         return;
     };
-    let sim = Sim::new(Options {
-        api_schema: Some(schema),
-        ..Options::default()
-    });
-    let token = sim
-        .call("POST", "/access/users/root@pam/token/split", Value::Null)
+    let sim = Sim::new(Options { api_schema: Some(schema), ..Options::default() });
+    let token = sim.call("POST", "/access/users/root@pam/token/split", Value::Null).await.unwrap();
+    let authorization = format!("PVEAPIToken=root@pam!split={}", token["value"].as_str().unwrap());
+    sim.call("POST", "/pools", json!({"poolid": "p"})).await.unwrap();
+    sim.call("PUT", "/pools", json!({"poolid": "p", "storage": "other"})).await.unwrap();
+    sim.call("PUT", "/access/acl", json!({"path": "/pool/p", "tokens": "root@pam!split", "roles": "PVEAuditor"}))
         .await
         .unwrap();
-    let authorization = format!(
-        "PVEAPIToken=root@pam!split={}",
-        token["value"].as_str().unwrap()
-    );
-    sim.call("POST", "/pools", json!({"poolid": "p"}))
-        .await
-        .unwrap();
-    sim.call("PUT", "/pools", json!({"poolid": "p", "storage": "other"}))
-        .await
-        .unwrap();
-    sim.call(
-        "PUT",
-        "/access/acl",
-        json!({"path": "/pool/p", "tokens": "root@pam!split", "roles": "PVEAuditor"}),
-    )
-    .await
-    .unwrap();
     let status = async |storage: &str| {
-        send_as(
-            &sim,
-            &authorization,
-            "GET",
-            &format!("/nodes/pve/storage/{storage}/status"),
-            "",
-        )
-        .await
-        .unwrap()
-        .0
+        send_as(&sim, &authorization, "GET", &format!("/nodes/pve/storage/{storage}/status"), "").await.unwrap().0
     };
     assert_eq!((status("other").await, status("local").await), (200, 403));
 }
@@ -356,10 +190,7 @@ async fn a_web_root_decides_what_its_hosts_serve() {
     std::fs::create_dir(root.path().join("images.test")).unwrap();
     std::fs::write(root.path().join("images.test/a.iso"), "abc").unwrap();
     std::fs::write(root.path().join("beside"), "abc").unwrap();
-    let sim = Sim::new(Options {
-        web_root: Some(root.path().into()),
-        ..Options::default()
-    });
+    let sim = Sim::new(Options { web_root: Some(root.path().into()), ..Options::default() });
     for (url, size) in [
         ("https://images.test/a.iso?v=1", Some(3)),
         ("https://images.test/b.iso", None),

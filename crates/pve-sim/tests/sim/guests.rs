@@ -18,12 +18,7 @@ async fn get(sim: &Sim, path: &str) -> Value {
 
 /// Two nodes, and a running VM with a local disk and an agent.
 async fn cluster(pve: Release, timing: Timing) -> Sim {
-    let sim = Sim::new(Options {
-        nodes: 2,
-        pve,
-        timing,
-        ..Options::default()
-    });
+    let sim = Sim::new(Options { nodes: 2, pve, timing, ..Options::default() });
     let vm = json!({"vmid": 100, "name": "web", "agent": 1, "scsi0": "local-lvm:8", "net0": "virtio,bridge=vmbr0"});
     post(&sim, "/nodes/pve/qemu", vm).await;
     post(&sim, &format!("{VM}/status/start"), Value::Null).await;
@@ -40,26 +35,16 @@ async fn a_busy_guest_moves_its_counters_and_then_answers() {
     assert_eq!(silence.message, "QEMU guest agent is not running");
     assert_eq!(asked.elapsed().as_secs(), 3);
     sleep(Duration::from_secs(700)).await;
-    assert_eq!(
-        get(&sim, &format!("{VM}/status/current")).await["diskwrite"],
-        600 << 20
-    );
+    assert_eq!(get(&sim, &format!("{VM}/status/current")).await["diskwrite"], 600 << 20);
     let interfaces = get(&sim, &question).await;
-    assert_eq!(
-        interfaces["result"][1]["ip-addresses"][0]["ip-address"],
-        "198.19.0.10"
-    );
+    assert_eq!(interfaces["result"][1]["ip-addresses"][0]["ip-address"], "198.19.0.10");
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_cluster_list_lags() {
     let sim = cluster(Release::V9, Timing::Instant).await;
-    let status = async || {
-        sim.call("GET", "/cluster/resources", json!({"type": "vm"}))
-            .await
-            .unwrap()[0]["status"]
-            .clone()
-    };
+    let status =
+        async || sim.call("GET", "/cluster/resources", json!({"type": "vm"})).await.unwrap()[0]["status"].clone();
     assert_eq!(status().await, "unknown");
     sleep(Duration::from_secs(11)).await;
     post(&sim, &format!("{VM}/status/stop"), Value::Null).await;
@@ -72,18 +57,12 @@ async fn the_cluster_list_lags() {
 async fn live_migration_needs_leave_to_copy_local_disks_and_keeps_their_data() {
     let sim = cluster(Release::V9, Timing::Realistic).await;
     let (before, path) = (sim.guest(100).unwrap(), format!("{VM}/migrate"));
-    let refused = sim
-        .call("POST", &path, json!({"target": "pve2", "online": 1}))
-        .await;
+    let refused = sim.call("POST", &path, json!({"target": "pve2", "online": 1})).await;
     assert_eq!(refused.unwrap_err().message, "migration aborted");
-    let params =
-        json!({"target": "pve2", "online": 1, "with-local-disks": 1, "targetstorage": "other"});
+    let params = json!({"target": "pve2", "online": 1, "with-local-disks": 1, "targetstorage": "other"});
     post(&sim, &path, params).await;
     let after = sim.guest(100).unwrap();
-    assert_eq!(
-        (after.node.as_str(), after.running, after.boots),
-        ("pve2", true, 1)
-    );
+    assert_eq!((after.node.as_str(), after.running, after.boots), ("pve2", true, 1));
     assert_eq!(after.config["scsi0"], "other:100/vm-100-disk-0.raw,size=8G");
     assert!(!after.config.contains_key("lock"));
     assert_eq!(after.data, before.data);
@@ -97,90 +76,44 @@ async fn a_container_migrates_with_a_restart() {
     post(&sim, "/nodes/pve/lxc", container).await;
     sim.settle().await;
     let before = sim.guest(200).unwrap();
-    post(
-        &sim,
-        "/nodes/pve/lxc/200/migrate",
-        json!({"target": "pve2", "restart": 1}),
-    )
-    .await;
+    post(&sim, "/nodes/pve/lxc/200/migrate", json!({"target": "pve2", "restart": 1})).await;
     let after = sim.guest(200).unwrap();
-    assert_eq!(
-        (after.node.as_str(), after.running, after.boots),
-        ("pve2", true, 2)
-    );
+    assert_eq!((after.node.as_str(), after.running, after.boots), ("pve2", true, 2));
     assert_eq!(after.data, before.data);
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_a_guest_on_shared_storage_clones_to_another_node() {
     let sim = cluster(Release::V9, Timing::Instant).await;
-    let (path, params) = (
-        format!("{VM}/clone"),
-        json!({"newid": 101, "target": "pve2"}),
-    );
+    let (path, params) = (format!("{VM}/clone"), json!({"newid": 101, "target": "pve2"}));
     let refused = sim.call("POST", &path, params.clone()).await.unwrap_err();
-    assert_eq!(
-        refused.message,
-        "can't clone VM to node 'pve2' (VM uses local storage)"
-    );
-    post(
-        &sim,
-        &format!("{VM}/move_disk"),
-        json!({"disk": "scsi0", "storage": "shared", "delete": 1}),
-    )
-    .await;
+    assert_eq!(refused.message, "can't clone VM to node 'pve2' (VM uses local storage)");
+    post(&sim, &format!("{VM}/move_disk"), json!({"disk": "scsi0", "storage": "shared", "delete": 1})).await;
     post(&sim, &path, params).await;
     assert_eq!(sim.guest(101).unwrap().node, "pve2");
-    assert_eq!(
-        sim.guest_volumes()[1].origin,
-        Some(sim.guest(100).unwrap().data["scsi0"])
-    );
+    assert_eq!(sim.guest_volumes()[1].origin, Some(sim.guest(100).unwrap().data["scsi0"]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn ha_acts_a_cycle_after_its_task_has_ended() {
     let sim = cluster(Release::V9, Timing::Realistic).await;
     post(&sim, "/cluster/ha/resources", json!({"sid": "vm:100"})).await;
-    post(
-        &sim,
-        &format!("{VM}/migrate"),
-        json!({"target": "pve2", "online": 1}),
-    )
-    .await;
+    post(&sim, &format!("{VM}/migrate"), json!({"target": "pve2", "online": 1})).await;
     assert_eq!(sim.guest(100).unwrap().node, "pve");
     sleep(Duration::from_secs(60)).await;
     post(&sim, "/nodes/pve2/qemu/100/status/stop", Value::Null).await;
     assert!(sim.guest(100).unwrap().running);
     sleep(Duration::from_secs(60)).await;
     assert!(!sim.guest(100).unwrap().running);
-    assert_eq!(
-        get(&sim, "/cluster/ha/resources/vm:100").await["state"],
-        "stopped"
-    );
+    assert_eq!(get(&sim, "/cluster/ha/resources/vm:100").await["state"], "stopped");
 }
 
 #[tokio::test(start_paused = true)]
 async fn pve_8_places_by_group_and_has_no_rules() {
     let sim = cluster(Release::V8, Timing::Instant).await;
-    assert_eq!(
-        sim.call("GET", "/cluster/ha/rules", Value::Null)
-            .await
-            .unwrap_err()
-            .status,
-        501
-    );
-    post(
-        &sim,
-        "/cluster/ha/groups",
-        json!({"group": "east", "nodes": "pve,pve2:2"}),
-    )
-    .await;
-    post(
-        &sim,
-        "/cluster/ha/resources",
-        json!({"sid": "vm:100", "group": "east"}),
-    )
-    .await;
+    assert_eq!(sim.call("GET", "/cluster/ha/rules", Value::Null).await.unwrap_err().status, 501);
+    post(&sim, "/cluster/ha/groups", json!({"group": "east", "nodes": "pve,pve2:2"})).await;
+    post(&sim, "/cluster/ha/resources", json!({"sid": "vm:100", "group": "east"})).await;
     sleep(Duration::from_secs(60)).await;
     assert_eq!(sim.guest(100).unwrap().node, "pve2");
 }
@@ -188,26 +121,9 @@ async fn pve_8_places_by_group_and_has_no_rules() {
 #[tokio::test(start_paused = true)]
 async fn a_backup_restores_under_another_id() {
     let sim = cluster(Release::V9, Timing::Instant).await;
-    post(
-        &sim,
-        "/nodes/pve/vzdump",
-        json!({"vmid": 100, "compress": "zstd"}),
-    )
-    .await;
-    let backups = sim
-        .call(
-            "GET",
-            "/nodes/pve/storage/local/content",
-            json!({"content": "backup"}),
-        )
-        .await
-        .unwrap();
-    post(
-        &sim,
-        "/nodes/pve/qemu",
-        json!({"vmid": 101, "archive": backups[0]["volid"], "unique": 1}),
-    )
-    .await;
+    post(&sim, "/nodes/pve/vzdump", json!({"vmid": 100, "compress": "zstd"})).await;
+    let backups = sim.call("GET", "/nodes/pve/storage/local/content", json!({"content": "backup"})).await.unwrap();
+    post(&sim, "/nodes/pve/qemu", json!({"vmid": 101, "archive": backups[0]["volid"], "unique": 1})).await;
     let [original, restored] = [100, 101].map(|id| sim.guest(id).unwrap());
     assert_eq!(restored.config["scsi0"], "local-lvm:vm-101-disk-0,size=8G");
     assert_ne!(restored.config["net0"], original.config["net0"]);
@@ -221,17 +137,9 @@ async fn cloud_init_reports_its_failure_once_it_has_finished() {
         guest.cloud_init.finishes_after = Duration::from_secs(90);
         guest.cloud_init.outcome = CloudInitOutcome::Failed("no such package".into());
     });
-    let pid = post(
-        &sim,
-        &format!("{VM}/agent/exec"),
-        json!({"command": ["cloud-init", "status", "--wait"]}),
-    )
-    .await;
+    let pid = post(&sim, &format!("{VM}/agent/exec"), json!({"command": ["cloud-init", "status", "--wait"]})).await;
     let path = format!("{VM}/agent/exec-status");
-    assert_eq!(
-        sim.call("GET", &path, pid.clone()).await.unwrap(),
-        json!({"exited": 0})
-    );
+    assert_eq!(sim.call("GET", &path, pid.clone()).await.unwrap(), json!({"exited": 0}));
     sleep(Duration::from_secs(90)).await;
     let ended = json!({"exited": 1, "exitcode": 1, "out-data": "status: error\n"});
     assert_eq!(sim.call("GET", &path, pid).await.unwrap(), ended);
@@ -241,34 +149,13 @@ async fn cloud_init_reports_its_failure_once_it_has_finished() {
 async fn a_replication_job_needs_zfs_and_outlives_its_deletion() {
     let sim = cluster(Release::V9, Timing::Instant).await;
     let job = json!({"id": "100-0", "type": "local", "target": "pve2"});
-    let refused = sim
-        .call("POST", "/cluster/replication", job.clone())
-        .await
-        .unwrap_err();
-    assert_eq!(
-        refused.message,
-        "missing replicate feature on volume 'local-lvm:vm-100-disk-0'"
-    );
-    post(
-        &sim,
-        "/storage",
-        json!({"storage": "tank", "type": "zfspool", "pool": "tank"}),
-    )
-    .await;
-    post(
-        &sim,
-        &format!("{VM}/move_disk"),
-        json!({"disk": "scsi0", "storage": "tank", "delete": 1}),
-    )
-    .await;
+    let refused = sim.call("POST", "/cluster/replication", job.clone()).await.unwrap_err();
+    assert_eq!(refused.message, "missing replicate feature on volume 'local-lvm:vm-100-disk-0'");
+    post(&sim, "/storage", json!({"storage": "tank", "type": "zfspool", "pool": "tank"})).await;
+    post(&sim, &format!("{VM}/move_disk"), json!({"disk": "scsi0", "storage": "tank", "delete": 1})).await;
     post(&sim, "/cluster/replication", job).await;
-    sim.call("DELETE", "/cluster/replication/100-0", Value::Null)
-        .await
-        .unwrap();
-    assert_eq!(
-        get(&sim, "/cluster/replication/100-0").await["remove_job"],
-        "full"
-    );
+    sim.call("DELETE", "/cluster/replication/100-0", Value::Null).await.unwrap();
+    assert_eq!(get(&sim, "/cluster/replication/100-0").await["remove_job"], "full");
     sleep(Duration::from_secs(60)).await;
     assert_eq!(get(&sim, "/cluster/replication").await, json!([]));
 }
@@ -280,20 +167,8 @@ async fn a_start_needs_enough_cpus_and_mappings_for_its_node() {
     post(&sim, "/cluster/mapping/usb", mapping).await;
     for (vmid, node, key, value, refusal) in [
         (101, "pve", "cores", "33", Some("MAX 32 vcpus allowed")),
-        (
-            102,
-            "pve",
-            "hostpci0",
-            "mapping=gpu",
-            Some("PCI device mapping not found for 'gpu'"),
-        ),
-        (
-            103,
-            "pve",
-            "usb0",
-            "mapping=key",
-            Some("USB device mapping not found for 'key'"),
-        ),
+        (102, "pve", "hostpci0", "mapping=gpu", Some("PCI device mapping not found for 'gpu'")),
+        (103, "pve", "usb0", "mapping=key", Some("USB device mapping not found for 'key'")),
         (104, "pve2", "usb0", "mapping=key", None),
     ] {
         let vms = format!("/nodes/{node}/qemu");

@@ -11,15 +11,9 @@ use std::path::PathBuf;
 
 /// A file among the outside test data, or `None`, with a notice, where that is missing.
 fn shared(name: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR"))
-        .join("../../../shared")
-        .join(name);
+    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(name);
     if !path.exists() {
-        assert!(
-            std::env::var_os("CI").is_none(),
-            "{} is missing",
-            path.display()
-        );
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", path.display());
         eprintln!("skipped: {} is missing", path.display());
     }
     path.exists().then_some(path)

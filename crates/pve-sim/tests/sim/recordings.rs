@@ -9,10 +9,7 @@ use serde_json::{Value, json};
 use crate::shared;
 
 fn entries(directory: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = std::fs::read_dir(directory)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
+    let mut paths: Vec<_> = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths
 }
@@ -35,10 +32,7 @@ fn every_recording_replays() {
             .unwrap()
     };
     let outputs: Vec<_> = std::thread::scope(|scope| {
-        let runs: Vec<_> = files
-            .chunks(files.len().div_ceil(3))
-            .map(|files| scope.spawn(|| replay(files)))
-            .collect();
+        let runs: Vec<_> = files.chunks(files.len().div_ceil(3)).map(|files| scope.spawn(|| replay(files))).collect();
         runs.into_iter().map(|run| run.join().unwrap()).collect()
     });
     let report: String = outputs
@@ -46,10 +40,7 @@ fn every_recording_replays() {
         .flat_map(|output| [&output.stdout, &output.stderr])
         .map(|text| String::from_utf8_lossy(text))
         .collect();
-    assert!(
-        outputs.iter().all(|output| output.status.success()),
-        "{report}"
-    );
+    assert!(outputs.iter().all(|output| output.status.success()), "{report}");
 }
 
 /// A reply without what is generated or has no order.
@@ -57,11 +48,9 @@ fn comparable(value: &Value, key: &str) -> Value {
     match value {
         Value::Object(members) => {
             let kept = members.iter().filter(|(key, _)| {
-                !["digest", "next-run", "time", "localtime", "used", "members"]
-                    .contains(&key.as_str())
+                !["digest", "next-run", "time", "localtime", "used", "members"].contains(&key.as_str())
             });
-            kept.map(|(key, value)| (key, comparable(value, key)))
-                .collect()
+            kept.map(|(key, value)| (key, comparable(value, key))).collect()
         }
         Value::Array(items) => {
             let items = items.iter().filter(|item| item["key"] != "digest");
@@ -92,42 +81,24 @@ async fn a_loaded_cluster_reads_back_its_guests_access_storage_and_settings() {
         "/nodes/pve/dns",
         "/nodes/pve/time",
     ];
-    let files = ["bpg", "telmate"]
-        .into_iter()
-        .flat_map(|peer| entries(&cases.join(peer)))
-        .flat_map(|case| entries(&case));
+    let files =
+        ["bpg", "telmate"].into_iter().flat_map(|peer| entries(&cases.join(peer))).flat_map(|case| entries(&case));
     let mut compared = 0;
-    for file in files.filter(|file| {
-        file.file_name()
-            .unwrap()
-            .to_string_lossy()
-            .starts_with("after")
-    }) {
+    for file in files.filter(|file| file.file_name().unwrap().to_string_lossy().starts_with("after")) {
         let recorded: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
         let sim = Sim::new(Options::default());
-        sim.load(&recorded)
-            .unwrap_or_else(|error| panic!("{}: {error}", file.display()));
-        for (target, expected) in recorded
-            .as_object()
-            .unwrap()
-            .iter()
-            .filter(|(path, _)| areas.iter().any(|area| path.starts_with(area)))
+        sim.load(&recorded).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+        for (target, expected) in
+            recorded.as_object().unwrap().iter().filter(|(path, _)| areas.iter().any(|area| path.starts_with(area)))
         {
             // Usage figures are invented, and the firewall is no part of a guest.
             if target.ends_with("/status/current") || target.contains("/firewall/") {
                 continue;
             }
             let (path, query) = target.split_once('?').unwrap_or((target, ""));
-            let params = query
-                .split_once('=')
-                .map_or(json!({}), |(name, value)| json!({name: value}));
+            let params = query.split_once('=').map_or(json!({}), |(name, value)| json!({name: value}));
             let actual = sim.call("GET", path, params).await.unwrap();
-            assert_eq!(
-                comparable(&actual, ""),
-                comparable(expected, ""),
-                "{target} of {}",
-                file.display()
-            );
+            assert_eq!(comparable(&actual, ""), comparable(expected, ""), "{target} of {}", file.display());
             compared += 1;
         }
     }

@@ -16,10 +16,7 @@ use crate::limits::Limits;
 use crate::login::{Session, secret_header};
 use crate::task::Tasks;
 use crate::transport::{Network, Transport};
-use crate::{
-    CancellationToken, Config, Error, Kind, Lenient, Params, Path, Result, Secret, Shared, Waiter,
-    lock,
-};
+use crate::{CancellationToken, Config, Error, Kind, Lenient, Params, Path, Result, Secret, Shared, Waiter, lock};
 
 /// A cheap handle. Clones share the login, connections, limits and lists, and each has its own
 /// deadline and cancellation. Those end reads and waits, and keep a write from being sent; a write
@@ -67,9 +64,7 @@ impl Client {
         let mut headers = HeaderMap::new();
         for (name, value) in &config.headers {
             let name = HeaderName::try_from(name.trim()).map_err(|_| {
-                Error::invalid(
-                    "A header's name can hold only letters, digits and marks such as - and _.",
-                )
+                Error::invalid("A header's name can hold only letters, digits and marks such as - and _.")
             })?;
             headers.append(name, secret_header(value.expose())?);
         }
@@ -91,10 +86,7 @@ impl Client {
     }
 
     pub(crate) fn from_inner(inner: Arc<Inner>) -> Self {
-        Self {
-            inner,
-            waiter: Waiter::default(),
-        }
+        Self { inner, waiter: Waiter::default() }
     }
 
     pub fn waiter(&self) -> &Waiter {
@@ -102,10 +94,7 @@ impl Client {
     }
 
     pub fn with_waiter(&self, waiter: Waiter) -> Self {
-        Self {
-            inner: self.inner.clone(),
-            waiter,
-        }
+        Self { inner: self.inner.clone(), waiter }
     }
 
     pub fn with_cancel(&self, cancel: CancellationToken) -> Self {
@@ -179,11 +168,7 @@ impl Client {
     }
 
     /// Reads an object. Any other reply is an error.
-    pub async fn get_object(
-        &self,
-        path: impl Into<Path>,
-        params: Params,
-    ) -> Result<Map<String, Value>> {
+    pub async fn get_object(&self, path: impl Into<Path>, params: Params) -> Result<Map<String, Value>> {
         let path = path.into();
         match self.get(&path, params).await? {
             Value::Object(fields) => Ok(fields),
@@ -192,25 +177,13 @@ impl Client {
     }
 
     /// Reads a list once for each run. After a write, patch it or forget it.
-    pub async fn shared_list(
-        &self,
-        path: impl Into<Path>,
-        params: Params,
-    ) -> Result<Arc<Vec<Value>>> {
+    pub async fn shared_list(&self, path: impl Into<Path>, params: Params) -> Result<Arc<Vec<Value>>> {
         let path = path.into();
-        self.inner
-            .lists
-            .get((path.clone(), params.clone()), self.get_list(path, params))
-            .await
+        self.inner.lists.get((path.clone(), params.clone()), self.get_list(path, params)).await
     }
 
     /// See [`Shared::patch`].
-    pub async fn patch_list(
-        &self,
-        path: impl Into<Path>,
-        params: Params,
-        edit: impl FnOnce(&mut Vec<Value>),
-    ) {
+    pub async fn patch_list(&self, path: impl Into<Path>, params: Params, edit: impl FnOnce(&mut Vec<Value>)) {
         self.inner.lists.patch(&(path.into(), params), edit).await;
     }
 
@@ -223,21 +196,13 @@ impl Client {
     /// Asked once for each run.
     pub async fn version(&self) -> Result<Version> {
         let fetch = async {
-            let text = self.get("/version", Params::new()).await?["version"]
-                .text()
-                .unwrap_or_default();
-            let mut numbers = text
-                .split(['.', '-', '~'])
-                .map(|number| number.parse().ok());
+            let text = self.get("/version", Params::new()).await?["version"].text().unwrap_or_default();
+            let mut numbers = text.split(['.', '-', '~']).map(|number| number.parse().ok());
             let mut next = || numbers.next().flatten();
             let major = next().ok_or_else(|| wrong_type(&"/version".into(), "a version"))?;
             Ok(Version(major, next().unwrap_or(0), next().unwrap_or(0)))
         };
-        self.inner
-            .version
-            .get((), fetch)
-            .await
-            .map(|version| *version)
+        self.inner.version.get((), fetch).await.map(|version| *version)
     }
 
     /// Seconds since 1970 on the server's clock, which may differ from ours.
@@ -248,8 +213,5 @@ impl Client {
 }
 
 pub(crate) fn wrong_type(path: &Path, wanted: &str) -> Error {
-    Error::new(
-        Kind::BadReply,
-        format!("The reply from {path} is not {wanted}."),
-    )
+    Error::new(Kind::BadReply, format!("The reply from {path} is not {wanted}."))
 }

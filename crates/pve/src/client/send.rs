@@ -36,13 +36,7 @@ pub(crate) struct Call {
 
 impl Call {
     pub fn new(method: Method, path: Path, params: Params) -> Self {
-        Self {
-            repeatable: method == Method::GET,
-            method,
-            path,
-            params,
-            form: None,
-        }
+        Self { repeatable: method == Method::GET, method, path, params, form: None }
     }
 
     fn name(&self) -> String {
@@ -57,9 +51,7 @@ impl Client {
             let credentials = || self.waiter.guard("the login", self.credentials());
             let sent = credentials().await??;
             match self.send(&call, &sent).await {
-                Err(error)
-                    if error.is(Kind::Unauthenticated) && self.forget_ticket(&sent).await =>
-                {
+                Err(error) if error.is(Kind::Unauthenticated) && self.forget_ticket(&sent).await => {
                     self.send(&call, &credentials().await??).await
                 }
                 outcome => outcome,
@@ -100,20 +92,12 @@ impl Client {
         // Those who timed out together should not return together.
         let jitter = Duration::from_millis(fastrand::u64(50..250));
         let paused = wait.pause_at_least(wait.interval() + jitter).await;
-        paused.map_err(|ended| {
-            if ended.is(Kind::TimedOut) {
-                error
-            } else {
-                ended
-            }
-        })
+        paused.map_err(|ended| if ended.is(Kind::TimedOut) { error } else { ended })
     }
 
     /// Tries the endpoint in use, and then the others for as long as that is safe.
     async fn send_to_any(&self, call: &Call, credentials: &HeaderMap) -> Result<Value> {
-        let _turn = self
-            .acquire(Contended::Node(call.path.node().map(Into::into)))
-            .await?;
+        let _turn = self.acquire(Contended::Node(call.path.node().map(Into::into))).await?;
         let endpoints = &self.inner.config.endpoints;
         let mut index = self.inner.endpoint.load(Ordering::Relaxed);
         let mut failures = Vec::new();
@@ -123,18 +107,12 @@ impl Client {
                 Err(error) => error,
             };
             // From 595 on, the endpoint itself is well and reports on another node.
-            let endpoint_failed =
-                error.is_transient() && matches!(error.status(), None | Some(502..=504));
+            let endpoint_failed = error.is_transient() && matches!(error.status(), None | Some(502..=504));
             if !endpoint_failed {
                 return Err(error);
             }
             let next = (index + 1) % endpoints.len();
-            _ = self.inner.endpoint.compare_exchange(
-                index,
-                next,
-                Ordering::Relaxed,
-                Ordering::Relaxed,
-            );
+            _ = self.inner.endpoint.compare_exchange(index, next, Ordering::Relaxed, Ordering::Relaxed);
             index = next;
             if error.is(Kind::OutcomeUnknown) && !call.repeatable {
                 return Err(error);
@@ -146,23 +124,14 @@ impl Client {
         }
     }
 
-    async fn send_to(
-        &self,
-        endpoint: &Endpoint,
-        call: &Call,
-        credentials: &HeaderMap,
-    ) -> Result<Value> {
+    async fn send_to(&self, endpoint: &Endpoint, call: &Call, credentials: &HeaderMap) -> Result<Value> {
         let request = self.build(endpoint, call, credentials)?;
         let started = Instant::now();
         let exchange = self.inner.transport.send(request);
         let reply = match &call.form {
             // Proxmox discards an upload that breaks off, so only its last moments are heard out.
             Some(form) => form.supervise(&self.waiter, exchange).await?,
-            None if call.repeatable => self
-                .waiter
-                .guard(&call.name(), timeout(SILENCE_LIMIT, exchange))
-                .await?
-                .ok(),
+            None if call.repeatable => self.waiter.guard(&call.name(), timeout(SILENCE_LIMIT, exchange)).await?.ok(),
             None => timeout(SILENCE_LIMIT, exchange).await.ok(),
         };
         let reply = reply.unwrap_or_else(|| {
@@ -177,25 +146,13 @@ impl Client {
                 Ok(reply) => reply.status().as_u16().to_string(),
                 Err(error) => format!("{:?}", error.kind()),
             };
-            let line = format!(
-                "{} {:?}: {outcome} in {} ms",
-                call.name(),
-                call.params,
-                started.elapsed().as_millis()
-            );
+            let line = format!("{} {:?}: {outcome} in {} ms", call.name(), call.params, started.elapsed().as_millis());
             log(&line, outcome != "200");
         }
-        reply
-            .and_then(|reply| self.read(&reply))
-            .map_err(|error| self.explain(error, call))
+        reply.and_then(|reply| self.read(&reply)).map_err(|error| self.explain(error, call))
     }
 
-    fn build(
-        &self,
-        endpoint: &Endpoint,
-        call: &Call,
-        credentials: &HeaderMap,
-    ) -> Result<Request<Body>> {
+    fn build(&self, endpoint: &Endpoint, call: &Call, credentials: &HeaderMap) -> Result<Request<Body>> {
         let mut url = endpoint.url_of(&call.path.encode()?);
         let params = call.params.encode();
         // Proxmox refuses a GET or DELETE that has a body.
@@ -208,33 +165,22 @@ impl Client {
             Some(form) => (Some(form.content_type()), form.length(), form.body()),
             None if in_body => {
                 let content_type = "application/x-www-form-urlencoded".to_owned();
-                (
-                    Some(content_type),
-                    params.len() as u64,
-                    Body::Whole(params.into()),
-                )
+                (Some(content_type), params.len() as u64, Body::Whole(params.into()))
             }
             None => (None, 0, Body::Whole(Bytes::new())),
         };
         if let Some(content_type) = content_type {
-            request = request
-                .header(header::CONTENT_TYPE, content_type)
-                .header(header::CONTENT_LENGTH, length);
+            request = request.header(header::CONTENT_TYPE, content_type).header(header::CONTENT_LENGTH, length);
         }
         for (name, value) in credentials.iter().chain(&self.inner.headers) {
             request = request.header(name, value);
         }
-        request
-            .uri(url)
-            .body(body)
-            .map_err(|why| Error::invalid(why.to_string()).during(call.name()))
+        request.uri(url).body(body).map_err(|why| Error::invalid(why.to_string()).during(call.name()))
     }
 
     fn read(&self, reply: &Response<Bytes>) -> Result<Value> {
         let date = reply.headers().get(header::DATE);
-        if let Some(now) =
-            date.and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok())
-        {
+        if let Some(now) = date.and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok()) {
             *lock(&self.inner.clock) = (now.as_second(), Instant::now());
         }
         if reply.status() != StatusCode::OK || reply.body().trim_ascii_start().starts_with(b"<") {
@@ -242,13 +188,8 @@ impl Client {
         }
         match serde_json::from_slice::<Value>(reply.body()) {
             Ok(json) if json.get("data").is_some() => Ok(json),
-            Err(why) if why.is_eof() => {
-                Err(Error::new(Kind::OutcomeUnknown, "the reply was cut short"))
-            }
-            _ => Err(Error::new(
-                Kind::BadReply,
-                "the reply is not the Proxmox API's JSON",
-            )),
+            Err(why) if why.is_eof() => Err(Error::new(Kind::OutcomeUnknown, "the reply was cut short")),
+            _ => Err(Error::new(Kind::BadReply, "the reply is not the Proxmox API's JSON")),
         }
     }
 
@@ -256,11 +197,7 @@ impl Client {
     pub(crate) fn hide_secrets(&self, text: &mut String) {
         let (config, sent) = (&self.inner.config, lock(&self.inner.sent_secrets));
         let headers = config.headers.iter().map(|(_, value)| value);
-        let secrets = sent
-            .iter()
-            .chain(headers)
-            .map(Secret::expose)
-            .chain(config.login.secrets());
+        let secrets = sent.iter().chain(headers).map(Secret::expose).chain(config.login.secrets());
         // Line by line, since a key may be quoted in part.
         for line in secrets.flat_map(str::lines).map(str::trim) {
             // Blanking a shorter one would garble the message, and so give the secret away.

@@ -26,10 +26,7 @@ const PHRASES: &[(&str, Kind)] = &[
     ("vm is locked", Kind::GuestLocked),
     ("ct is locked", Kind::GuestLocked),
     ("detected modified configuration", Kind::StaleDigest),
-    (
-        "checksum mismatch (file change by other user",
-        Kind::StaleDigest,
-    ),
+    ("checksum mismatch (file change by other user", Kind::StaleDigest),
     ("checksum mismatch: got", Kind::ChecksumMismatch),
     ("has size zero", Kind::EmptyVolume),
     ("unable to parse directory volume name", Kind::BadParameter),
@@ -71,15 +68,10 @@ impl Error {
             (!is_html && !body.starts_with('{')).then(|| body.to_owned()),
             phrase.map(|phrase| String::from_utf8_lossy(phrase.as_bytes()).into_owned()),
         ];
-        let message = candidates
-            .into_iter()
-            .flatten()
-            .find(|text| !text.trim().is_empty());
-        let message =
-            message.map_or_else(|| format!("HTTP {}", reply.status()), |text| tidy(&text));
+        let message = candidates.into_iter().flatten().find(|text| !text.trim().is_empty());
+        let message = message.map_or_else(|| format!("HTTP {}", reply.status()), |text| tidy(&text));
         let problems = json["errors"].as_object().into_iter().flatten();
-        let parameters =
-            problems.map(|(name, text)| (name.clone(), tidy(&text.text().unwrap_or_default())));
+        let parameters = problems.map(|(name, text)| (name.clone(), tidy(&text.text().unwrap_or_default())));
 
         let mut error = Self::new(Kind::Other, message);
         error.0.status = Some(status);
@@ -97,20 +89,12 @@ impl Error {
             _ => Kind::BadReply,
         };
         if is_html {
-            error.0.message =
-                format!("the reply is a web page (HTTP {status}), not the Proxmox API's JSON");
+            error.0.message = format!("the reply is a web page (HTTP {status}), not the Proxmox API's JSON");
         }
         if reply.status().is_redirection() {
-            let target = reply
-                .headers()
-                .get(header::LOCATION)
-                .and_then(|to| to.to_str().ok());
-            let target = target
-                .and_then(|to| to.split('?').next())
-                .unwrap_or("another address");
-            error.0.message = format!(
-                "the server redirects to {target}, and credentials never follow a redirect"
-            );
+            let target = reply.headers().get(header::LOCATION).and_then(|to| to.to_str().ok());
+            let target = target.and_then(|to| to.split('?').next()).unwrap_or("another address");
+            error.0.message = format!("the server redirects to {target}, and credentials never follow a redirect");
         }
         error
     }
@@ -130,11 +114,7 @@ impl Error {
 
     fn kind_by_text(&self, status: u16) -> Kind {
         let mut text = self.message().to_owned();
-        text.extend(
-            self.parameters()
-                .values()
-                .map(|problem| format!("\n{problem}")),
-        );
+        text.extend(self.parameters().values().map(|problem| format!("\n{problem}")));
         let text = text.to_lowercase();
         if text.contains("got timeout") && text.contains("can't lock file") {
             return Kind::LockTimeout;
@@ -154,10 +134,7 @@ impl Error {
 
 /// Reads `Permission check failed (/vms/100, VM.Audit)`.
 pub(super) fn denied(message: &str) -> Option<(&str, &str)> {
-    let (path, rest) = message
-        .split_once("Permission check failed (")?
-        .1
-        .split_once(", ")?;
+    let (path, rest) = message.split_once("Permission check failed (")?.1.split_once(", ")?;
     let privilege = rest.split([')', ' ']).next()?;
     path.starts_with('/').then_some((path, privilege))
 }

@@ -141,18 +141,9 @@ impl Error {
 
     /// Passes all that the server wrote through `edit`.
     pub(crate) fn edited(mut self, edit: impl Fn(&mut String)) -> Self {
-        let Details {
-            message,
-            parameters,
-            task_log,
-            ..
-        } = &mut *self.0;
+        let Details { message, parameters, task_log, .. } = &mut *self.0;
         let log = task_log.iter_mut().flatten();
-        parameters
-            .values_mut()
-            .chain(log)
-            .chain([message])
-            .for_each(edit);
+        parameters.values_mut().chain(log).chain([message]).for_each(edit);
         self
     }
 
@@ -180,20 +171,14 @@ impl Error {
                 "Log in as root@pam with a password, or leave the setting out. An API token is \
                  not enough, not even root's."
             }
-            Kind::Unreachable => {
-                "Check that the node is up, and that its address and port (usually 8006) are right."
-            }
-            Kind::OutcomeUnknown => {
-                "Check the connection to Proxmox and its task list, then plan again."
-            }
+            Kind::Unreachable => "Check that the node is up, and that its address and port (usually 8006) are right.",
+            Kind::OutcomeUnknown => "Check the connection to Proxmox and its task list, then plan again.",
             Kind::BadReply => {
                 "Check that the endpoint is the Proxmox API, such as https://pve.example.com:8006, \
                  and that any proxy in between lets the request through."
             }
             Kind::Unsupported => "This version of Proxmox VE may be too old or too new for it.",
-            Kind::NoQuorum => {
-                "Proxmox takes no changes until most nodes are up: see `pvecm status`."
-            }
+            Kind::NoQuorum => "Proxmox takes no changes until most nodes are up: see `pvecm status`.",
             Kind::AgentSilent => "Install and start qemu-guest-agent in the guest.",
             Kind::TimedOut => "If it only needs longer, raise the resource's timeout.",
             _ => return None,
@@ -214,8 +199,7 @@ impl fmt::Display for Error {
         if let Some(log) = self.0.task_log.as_ref().filter(|log| !log.is_empty()) {
             write!(f, "\n\nThe task's log ends:\n  {}", log.join("\n  "))?;
         }
-        self.advice()
-            .map_or(Ok(()), |advice| write!(f, "\n\n{advice}"))
+        self.advice().map_or(Ok(()), |advice| write!(f, "\n\n{advice}"))
     }
 }
 

@@ -12,19 +12,12 @@ pub struct Command {
 
 impl Command {
     pub fn new(program: &str) -> Self {
-        Self {
-            words: vec![program.into()],
-            as_root: false,
-            input: None,
-        }
+        Self { words: vec![program.into()], as_root: false, input: None }
     }
 
     /// Runs through `sudo` unless the account is root. Give the full path, as sudoers names it.
     pub fn root(program: &str) -> Self {
-        Self {
-            as_root: true,
-            ..Self::new(program)
-        }
+        Self { as_root: true, ..Self::new(program) }
     }
 
     pub fn arg(mut self, argument: impl ToString) -> Self {
@@ -37,23 +30,12 @@ impl Command {
     }
 
     pub fn stdin(self, input: impl Into<bytes::Bytes>) -> Self {
-        Self {
-            input: Some(Content::Bytes(input.into())),
-            ..self
-        }
+        Self { input: Some(Content::Bytes(input.into())), ..self }
     }
 
     pub(super) fn script(&self, user: &str) -> Result<String> {
-        let words: Vec<_> = self
-            .words
-            .iter()
-            .map(|word| quote(word))
-            .collect::<Result<_>>()?;
-        let sudo = if self.sudo_rule(user).is_some() {
-            "sudo -n "
-        } else {
-            ""
-        };
+        let words: Vec<_> = self.words.iter().map(|word| quote(word)).collect::<Result<_>>()?;
+        let sudo = if self.sudo_rule(user).is_some() { "sudo -n " } else { "" };
         Ok(format!("{sudo}{}", words.join(" ")))
     }
 
@@ -69,23 +51,12 @@ pub(super) fn quote(word: &str) -> Result<String> {
             "{word:?} cannot be used on a node: it holds a line break or another control character."
         )));
     }
-    if !word.is_empty()
-        && word
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_./:,".contains(c))
-    {
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,".contains(c)) {
         return Ok(word.into());
     }
     // Inside single quotes fish still reads `\` and csh `!`. Outside, all take a backslash.
     let escape = |c: char| {
-        if "'\\!".contains(c) {
-            format!("'\\{c}'")
-        } else {
-            c.into()
-        }
+        if "'\\!".contains(c) { format!("'\\{c}'") } else { c.into() }
     };
-    Ok(format!(
-        "'{}'",
-        word.chars().map(escape).collect::<String>()
-    ))
+    Ok(format!("'{}'", word.chars().map(escape).collect::<String>()))
 }

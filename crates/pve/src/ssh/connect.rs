@@ -53,9 +53,7 @@ impl Connection {
     pub(super) fn open<'a>(client: &'a Client, node: &'a str) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
             let config = &client.config().ssh;
-            if config.user.is_empty()
-                || !(config.agent || config.private_key.is_some() || config.password.is_some())
-            {
+            if config.user.is_empty() || !(config.agent || config.private_key.is_some() || config.password.is_some()) {
                 return Err(Error::new(Kind::Ssh, format!("This needs SSH to the node {node}, as the API cannot do it, and no SSH login is configured."))
                     .advise("Add an ssh block to the provider, with a username and one of agent = true, private_key or password."));
             }
@@ -68,29 +66,19 @@ impl Connection {
                      node {{\n    name    = \"{node}\"\n    address = \"...\"\n  }}"
                 ))
             })?;
-            let mut handle = within(CONNECT_LIMIT, handshake(client, stream, &host, port))
-                .await
-                .map_err(failed)?;
+            let mut handle = within(CONNECT_LIMIT, handshake(client, stream, &host, port)).await.map_err(failed)?;
             within(LOGIN_LIMIT, log_in(&mut handle, config)).await.map_err(|why| {
                 failed(why).advise(
                     "Check the provider's ssh block. The account must exist on the node itself, and ~/.ssh/config is not read.",
                 )
             })?;
-            Ok(Self {
-                handle: Box::new(handle),
-                name,
-            })
+            Ok(Self { handle: Box::new(handle), name })
         })
     }
 }
 
-async fn within<T>(
-    limit: Duration,
-    step: impl Future<Output = Result<T, Reason>>,
-) -> Result<T, Reason> {
-    timeout(limit, step)
-        .await
-        .map_err(|_| format!("no answer within {} s", limit.as_secs()))?
+async fn within<T>(limit: Duration, step: impl Future<Output = Result<T, Reason>>) -> Result<T, Reason> {
+    timeout(limit, step).await.map_err(|_| format!("no answer within {} s", limit.as_secs()))?
 }
 
 async fn address(client: &Client, node: &str) -> Result<(String, u16)> {
@@ -101,30 +89,18 @@ async fn address(client: &Client, node: &str) -> Result<(String, u16)> {
     if config.addresses_from_dns {
         return Ok((node.into(), 22));
     }
-    let mut interfaces = client
-        .get_list(path!("/nodes/{}/network", node), Params::new())
-        .await?;
+    let mut interfaces = client.get_list(path!("/nodes/{}/network", node), Params::new()).await?;
     interfaces.sort_by_key(|interface| interface["iface"].text());
     // The interface with the gateway is the one most likely to be reachable from outside.
-    let preferences = [
-        ("address", "gateway"),
-        ("address6", "gateway6"),
-        ("address", "address"),
-        ("address6", "address6"),
-    ];
+    let preferences =
+        [("address", "gateway"), ("address6", "gateway6"), ("address", "address"), ("address6", "address6")];
     let found = preferences.iter().find_map(|(address, sign)| {
         interfaces
             .iter()
             .filter(|interface| !interface[sign].is_null())
             .find_map(|interface| interface[address].as_str())
     });
-    Ok((
-        found
-            .and_then(|address| address.split('/').next())
-            .unwrap_or(node)
-            .into(),
-        22,
-    ))
+    Ok((found.and_then(|address| address.split('/').next()).unwrap_or(node).into(), 22))
 }
 
 async fn dial(proxy: Option<&Socks5>, host: &str, port: u16) -> Result<TcpStream, Reason> {
@@ -133,13 +109,7 @@ async fn dial(proxy: Option<&Socks5>, host: &str, port: u16) -> Result<TcpStream
         Some(Socks5 { server, login }) => match login {
             None => Socks5Stream::connect(server.as_str(), (host, port)).await,
             Some((user, password)) => {
-                Socks5Stream::connect_with_password(
-                    server.as_str(),
-                    (host, port),
-                    user,
-                    password.expose(),
-                )
-                .await
+                Socks5Stream::connect_with_password(server.as_str(), (host, port), user, password.expose()).await
             }
         }
         .map_err(|why| format!("through the SOCKS5 proxy {server}: {why}"))?
@@ -149,26 +119,13 @@ async fn dial(proxy: Option<&Socks5>, host: &str, port: u16) -> Result<TcpStream
     Ok(stream)
 }
 
-async fn handshake(
-    client: &Client,
-    stream: TcpStream,
-    host: &str,
-    port: u16,
-) -> Result<Handle<Events>, Reason> {
+async fn handshake(client: &Client, stream: TcpStream, host: &str, port: u16) -> Result<Handle<Events>, Reason> {
     let known = KnownHost::read(&client.config().ssh, host, port)?;
     let mut settings = client::Config::default();
     settings.keepalive_interval = Some(KEEPALIVE);
-    settings
-        .preferred
-        .key
-        .to_mut()
-        .sort_by_key(|algorithm| !known.has(algorithm));
+    settings.preferred.key.to_mut().sort_by_key(|algorithm| !known.has(algorithm));
     let (warn, warned) = std::sync::mpsc::channel();
-    let events = Events {
-        config: client.config().ssh.clone(),
-        known,
-        warn,
-    };
+    let events = Events { config: client.config().ssh.clone(), known, warn };
     let handle = client::connect_stream(Arc::new(settings), stream, events).await?;
     lock(&client.inner.warnings).extend(warned.try_iter());
     Ok(handle)
@@ -193,10 +150,7 @@ async fn log_in(handle: &mut Handle<Events>, config: &Config) -> Result<(), Reas
         return Ok(());
     }
     if let Some(password) = &config.password
-        && accepted(
-            "the password",
-            with_password(handle, &config.user, password).await,
-        )
+        && accepted("the password", with_password(handle, &config.user, password).await)
     {
         return Ok(());
     }
@@ -213,15 +167,11 @@ async fn with_agent(handle: &mut Handle<Events>, config: &Config) -> Result<bool
         let outcome = match identity {
             AgentIdentity::PublicKey { key, .. } => {
                 let hash = rsa_hash(handle, key.algorithm().is_rsa()).await?;
-                handle
-                    .authenticate_publickey_with(&config.user, key, hash, &mut agent)
-                    .await?
+                handle.authenticate_publickey_with(&config.user, key, hash, &mut agent).await?
             }
             AgentIdentity::Certificate { certificate, .. } => {
                 let hash = rsa_hash(handle, certificate.algorithm().is_rsa()).await?;
-                handle
-                    .authenticate_certificate_with(&config.user, certificate, hash, &mut agent)
-                    .await?
+                handle.authenticate_certificate_with(&config.user, certificate, hash, &mut agent).await?
             }
         };
         if outcome.success() {
@@ -232,69 +182,31 @@ async fn with_agent(handle: &mut Handle<Events>, config: &Config) -> Result<bool
 }
 
 async fn with_key(handle: &mut Handle<Events>, user: &str, pem: &Secret) -> Result<bool, Reason> {
-    let lines: Vec<_> = pem
-        .expose()
-        .trim_start_matches('\u{feff}')
-        .trim()
-        .lines()
-        .map(str::trim)
-        .collect();
-    let key = decode_secret_key(&lines.join("\n"), None).map_err(|why| {
-        format!("{why}; it must be the key's text, not a path, and have no passphrase")
-    })?;
+    let lines: Vec<_> = pem.expose().trim_start_matches('\u{feff}').trim().lines().map(str::trim).collect();
+    let key = decode_secret_key(&lines.join("\n"), None)
+        .map_err(|why| format!("{why}; it must be the key's text, not a path, and have no passphrase"))?;
     let hash = rsa_hash(handle, key.algorithm().is_rsa()).await?;
-    Ok(handle
-        .authenticate_publickey(user, PrivateKeyWithHashAlg::new(Arc::new(key), hash))
-        .await?
-        .success())
+    Ok(handle.authenticate_publickey(user, PrivateKeyWithHashAlg::new(Arc::new(key), hash)).await?.success())
 }
 
 async fn rsa_hash(handle: &Handle<Events>, is_rsa: bool) -> Result<Option<HashAlg>, Reason> {
-    Ok(if is_rsa {
-        handle
-            .best_supported_rsa_hash()
-            .await?
-            .unwrap_or(Some(HashAlg::Sha256))
-    } else {
-        None
-    })
+    Ok(if is_rsa { handle.best_supported_rsa_hash().await?.unwrap_or(Some(HashAlg::Sha256)) } else { None })
 }
 
-async fn with_password(
-    handle: &mut Handle<Events>,
-    user: &str,
-    password: &Secret,
-) -> Result<bool, Reason> {
-    Ok(handle
-        .authenticate_password(user, password.expose())
-        .await?
-        .success())
+async fn with_password(handle: &mut Handle<Events>, user: &str, password: &Secret) -> Result<bool, Reason> {
+    Ok(handle.authenticate_password(user, password.expose()).await?.success())
 }
 
-async fn open_agent(
-    config: &Config,
-) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send + use<>, Reason> {
+async fn open_agent(config: &Config) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send + use<>, Reason> {
     #[cfg(unix)]
     let (socket, stream) = {
-        let socket = config
-            .agent_socket
-            .clone()
-            .ok_or("SSH_AUTH_SOCK is not set")?;
-        (
-            socket.clone(),
-            tokio::net::UnixStream::connect(socket).await,
-        )
+        let socket = config.agent_socket.clone().ok_or("SSH_AUTH_SOCK is not set")?;
+        (socket.clone(), tokio::net::UnixStream::connect(socket).await)
     };
     #[cfg(windows)]
     let (socket, stream) = {
-        let socket = config
-            .agent_socket
-            .clone()
-            .unwrap_or(r"\\.\pipe\openssh-ssh-agent".into());
-        (
-            socket.clone(),
-            tokio::net::windows::named_pipe::ClientOptions::new().open(socket),
-        )
+        let socket = config.agent_socket.clone().unwrap_or(r"\\.\pipe\openssh-ssh-agent".into());
+        (socket.clone(), tokio::net::windows::named_pipe::ClientOptions::new().open(socket))
     };
     Ok(stream.map_err(|why| format!("{}: {why}", socket.display()))?)
 }
@@ -309,10 +221,7 @@ pub(super) struct Events {
 impl client::Handler for Events {
     type Error = Reason;
 
-    async fn check_server_key(
-        &mut self,
-        presented: &PublicKeyOrCertificate,
-    ) -> Result<bool, Reason> {
+    async fn check_server_key(&mut self, presented: &PublicKeyOrCertificate) -> Result<bool, Reason> {
         let PublicKeyOrCertificate::PublicKey { key, .. } = presented else {
             return Err("host certificates are not supported".into());
         };
@@ -333,9 +242,7 @@ impl client::Handler for Events {
             && let Ok(mut agent) = open_agent(&self.config).await
         {
             reply.accept().await;
-            tokio::spawn(async move {
-                tokio::io::copy_bidirectional(&mut channel.into_stream(), &mut agent).await
-            });
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut channel.into_stream(), &mut agent).await });
         }
         Ok(())
     }

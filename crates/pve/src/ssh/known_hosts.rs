@@ -18,11 +18,7 @@ pub(super) struct KnownHost {
 
 impl KnownHost {
     pub fn read(config: &Config, host: &str, port: u16) -> Result<Self, String> {
-        let mut known = Self {
-            host: host.to_ascii_lowercase(),
-            port,
-            entries: Vec::new(),
-        };
+        let mut known = Self { host: host.to_ascii_lowercase(), port, entries: Vec::new() };
         let Some(path) = &config.known_hosts else {
             return Ok(known);
         };
@@ -32,29 +28,17 @@ impl KnownHost {
         };
         let name = known.name();
         // russh's own check knows neither wildcards nor revocation, and would take such a host for new.
-        let entry = |line: &str| {
-            line.split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ")
-                .parse::<Entry>()
-                .ok()
-        };
+        let entry = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ").parse::<Entry>().ok();
         let text = String::from_utf8_lossy(&text);
-        let entries = text
-            .lines()
-            .filter(|line| !line.trim_start().starts_with('#'))
-            .filter_map(entry);
-        known.entries = entries
-            .filter(|entry| covers(entry.host_patterns(), &name))
-            .collect();
+        let entries = text.lines().filter(|line| !line.trim_start().starts_with('#')).filter_map(entry);
+        known.entries = entries.filter(|entry| covers(entry.host_patterns(), &name)).collect();
         Ok(known)
     }
 
     /// Whether a key of this type is on record, and so should be asked for first.
     pub fn has(&self, algorithm: &Algorithm) -> bool {
-        self.keys(None).any(|key| {
-            key.algorithm() == *algorithm || key.algorithm().is_rsa() && algorithm.clone().is_rsa()
-        })
+        self.keys(None)
+            .any(|key| key.algorithm() == *algorithm || key.algorithm().is_rsa() && algorithm.clone().is_rsa())
     }
 
     /// Gives a warning if the key is new and accepted, and the reason if it is refused.
@@ -62,9 +46,7 @@ impl KnownHost {
         let same = |known: &PublicKey| known.key_data() == key.key_data();
         let (name, fingerprint) = (self.name(), key.fingerprint(HashAlg::Sha256));
         if self.keys(Some(&Marker::Revoked)).any(same) {
-            return Err(format!(
-                "its host key {fingerprint} is revoked in known_hosts"
-            ));
+            return Err(format!("its host key {fingerprint} is revoked in known_hosts"));
         }
         if self.keys(None).any(same) {
             return Ok(None);
@@ -81,13 +63,9 @@ impl KnownHost {
                  once with `ssh` to check and record it"
             ));
         }
-        let saved = config
-            .known_hosts
-            .as_ref()
-            .filter(|path| learn_known_hosts_path(&self.host, self.port, key, path).is_ok());
-        let fate = saved.map_or("could not be saved".into(), |path| {
-            format!("was added to {}", path.display())
-        });
+        let saved =
+            config.known_hosts.as_ref().filter(|path| learn_known_hosts_path(&self.host, self.port, key, path).is_ok());
+        let fate = saved.map_or("could not be saved".into(), |path| format!("was added to {}", path.display()));
         Ok(Some(format!(
             "Accepted a new SSH host key for {name}. The key, {fingerprint}, {fate}. Set ssh.strict_host_keys \
              to refuse unknown hosts."
@@ -95,10 +73,7 @@ impl KnownHost {
     }
 
     fn keys(&self, marker: Option<&'static Marker>) -> impl Iterator<Item = &PublicKey> {
-        self.entries
-            .iter()
-            .filter(move |entry| entry.marker() == marker)
-            .map(Entry::public_key)
+        self.entries.iter().filter(move |entry| entry.marker() == marker).map(Entry::public_key)
     }
 
     fn name(&self) -> String {
@@ -111,19 +86,12 @@ impl KnownHost {
 
 fn covers(patterns: &HostPatterns, name: &str) -> bool {
     match patterns {
-        HostPatterns::HashedName { salt, hash } => hmac::verify(
-            &hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt),
-            name.as_bytes(),
-            hash,
-        )
-        .is_ok(),
+        HostPatterns::HashedName { salt, hash } => {
+            hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes(), hash).is_ok()
+        }
         HostPatterns::Patterns(patterns) => {
-            let matches =
-                |pattern: &str| glob(pattern.to_ascii_lowercase().as_bytes(), name.as_bytes());
-            let excluded = patterns
-                .iter()
-                .filter_map(|pattern| pattern.strip_prefix('!'))
-                .any(matches);
+            let matches = |pattern: &str| glob(pattern.to_ascii_lowercase().as_bytes(), name.as_bytes());
+            let excluded = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(matches);
             !excluded && patterns.iter().any(|pattern| matches(pattern))
         }
     }
@@ -132,9 +100,7 @@ fn covers(patterns: &HostPatterns, name: &str) -> bool {
 fn glob(pattern: &[u8], name: &[u8]) -> bool {
     match (pattern, name) {
         ([b'*', rest @ ..], _) => (0..=name.len()).any(|skipped| glob(rest, &name[skipped..])),
-        ([wanted, rest @ ..], [found, name @ ..]) => {
-            (wanted == found || *wanted == b'?') && glob(rest, name)
-        }
+        ([wanted, rest @ ..], [found, name @ ..]) => (wanted == found || *wanted == b'?') && glob(rest, name),
         _ => pattern.is_empty() && name.is_empty(),
     }
 }

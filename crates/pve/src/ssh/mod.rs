@@ -62,23 +62,13 @@ impl Client {
     /// Connects to a node, or reuses the connection. See also [`Client::take_warnings`].
     pub async fn ssh(&self, node: &str) -> Result<Shell> {
         let what = format!("SSH to {node}");
-        let connect = || {
-            self.waiter().guard(
-                &what,
-                self.inner
-                    .shells
-                    .get(node.into(), Connection::open(self, node)),
-            )
-        };
+        let connect = || self.waiter().guard(&what, self.inner.shells.get(node.into(), Connection::open(self, node)));
         let mut connection = connect().await??;
         if connection.handle.is_closed() {
             self.inner.shells.forget(&node.into());
             connection = connect().await??;
         }
-        Ok(Shell {
-            client: self.clone(),
-            connection,
-        })
+        Ok(Shell { client: self.clone(), connection })
     }
 }
 
@@ -94,13 +84,7 @@ impl Shell {
     pub async fn run(&self, command: &Command) -> Result<String> {
         let script = command.script(self.user())?;
         let right = command.sudo_rule(self.user());
-        self.run_script(
-            &script,
-            command.input.as_ref(),
-            &format!("`{script}`"),
-            right.as_deref(),
-        )
-        .await
+        self.run_script(&script, command.input.as_ref(), &format!("`{script}`"), right.as_deref()).await
     }
 
     fn user(&self) -> &str {
@@ -118,25 +102,14 @@ impl Shell {
         // The login shell may be fish or csh, so all that it sees is one call of sh.
         let line = format!("/bin/sh -c {}", command::quote(script)?);
         let input = match input {
-            Some(content) => Some(
-                content
-                    .open()
-                    .await
-                    .map_err(|why| content.unreadable(why))?,
-            ),
+            Some(content) => Some(content.open().await.map_err(|why| content.unreadable(why))?),
             None => None,
         };
         let (_turn, channel) = self.session().await?;
         if self.client.config().ssh.agent_forwarding {
-            channel
-                .agent_forward(false)
-                .await
-                .map_err(|why| self.failed(what, why))?;
+            channel.agent_forward(false).await.map_err(|why| self.failed(what, why))?;
         }
-        channel
-            .exec(true, line)
-            .await
-            .map_err(|why| self.failed(what, why))?;
+        channel.exec(true, line).await.map_err(|why| self.failed(what, why))?;
         let (mut reader, writer) = channel.split();
         let feed = async {
             // A command that ends early stops reading, and its own complaint says why.
@@ -154,49 +127,32 @@ impl Shell {
         };
         let output = self.client.waiter().guard(what, exchange).await;
         _ = writer.close().await;
-        let Output {
-            status,
-            stdout,
-            stderr,
-        } = output?;
+        let Output { status, stdout, stderr } = output?;
         let complaint = String::from_utf8_lossy(if stderr.is_empty() { &stdout } else { &stderr });
         let lines: Vec<_> = complaint.trim().lines().collect();
         let complaint = lines[lines.len().saturating_sub(10)..].join("\n");
         let error = match status {
             Some(0) => return Ok(String::from_utf8_lossy(&stdout).into()),
             Some(status) => self.failed(what, format!("exit status {status}: {complaint}")),
-            None => self.failed(
-                what,
-                format!("it was refused, or the connection broke. {complaint}").trim_end(),
-            ),
+            None => self.failed(what, format!("it was refused, or the connection broke. {complaint}").trim_end()),
         };
         let user = self.user();
         Err(match rights {
-            Some(rights) if complaint.contains("sudo") || complaint.contains("not allowed to execute") => error.advise(format!(
-                "Connect as root, or install sudo on the node and add this to /etc/sudoers.d/{user}:\n\n  \
+            Some(rights) if complaint.contains("sudo") || complaint.contains("not allowed to execute") => {
+                error.advise(format!(
+                    "Connect as root, or install sudo on the node and add this to /etc/sudoers.d/{user}:\n\n  \
                  {user} ALL=(root) NOPASSWD: {rights}"
-            )),
+                ))
+            }
             _ => error,
         })
     }
 
     async fn session(&self) -> Result<(Permit, Channel<Msg>)> {
-        let turn = self
-            .client
-            .acquire(Contended::Named(self.connection.name.clone(), SESSIONS))
-            .await?;
-        let channel = self
-            .client
-            .waiter()
-            .guard(
-                "an SSH session",
-                self.connection.handle.channel_open_session(),
-            )
-            .await?;
-        Ok((
-            turn,
-            channel.map_err(|why| self.failed("opening a session", why))?,
-        ))
+        let turn = self.client.acquire(Contended::Named(self.connection.name.clone(), SESSIONS)).await?;
+        let channel =
+            self.client.waiter().guard("an SSH session", self.connection.handle.channel_open_session()).await?;
+        Ok((turn, channel.map_err(|why| self.failed("opening a session", why))?))
     }
 
     fn failed(&self, what: &str, why: impl std::fmt::Display) -> Error {
@@ -205,11 +161,7 @@ impl Shell {
 }
 
 async fn collect(channel: &mut ChannelReadHalf) -> Output {
-    let mut output = Output {
-        status: None,
-        stdout: Vec::new(),
-        stderr: Vec::new(),
-    };
+    let mut output = Output { status: None, stdout: Vec::new(), stderr: Vec::new() };
     let keep_end = |kept: &mut Vec<u8>, data: &[u8]| {
         if kept.len() > OUTPUT_LIMIT {
             kept.drain(..OUTPUT_LIMIT / 2);

@@ -21,11 +21,7 @@ fn config(endpoint: &str) -> Config {
 }
 
 fn password(password: &str, otp: Option<&str>) -> Login {
-    Login::Password {
-        user: "root@pam".into(),
-        password: Secret::new(password),
-        otp: otp.map(Secret::new),
-    }
+    Login::Password { user: "root@pam".into(), password: Secret::new(password), otp: otp.map(Secret::new) }
 }
 
 /// A client that reaches `sim` without a socket.
@@ -39,28 +35,18 @@ fn client_with(sim: &Sim, edit: impl FnOnce(&mut Config)) -> Client {
     let sim = sim.clone();
     let transport = pve::transport::from_fn(move |request| {
         let sim = sim.clone();
-        async move {
-            sim.handle(request)
-                .await
-                .map_err(|lost| Error::new(Kind::OutcomeUnknown, lost.to_string()))
-        }
+        async move { sim.handle(request).await.map_err(|lost| Error::new(Kind::OutcomeUnknown, lost.to_string())) }
     });
     Client::with_transport(config, transport).unwrap()
 }
 
 fn count(sim: &Sim, method: &str, path: &str) -> usize {
-    sim.requests()
-        .iter()
-        .filter(|request| request.is(method, path))
-        .count()
+    sim.requests().iter().filter(|request| request.is(method, path)).count()
 }
 
 #[track_caller]
 fn assert_says(error: &Error, phrases: &[&str]) {
     for phrase in phrases {
-        assert!(
-            error.to_string().contains(phrase),
-            "{phrase:?} is not in:\n{error}"
-        );
+        assert!(error.to_string().contains(phrase), "{phrase:?} is not in:\n{error}");
     }
 }

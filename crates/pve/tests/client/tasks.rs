@@ -11,79 +11,40 @@ use crate::*;
 const DOWNLOAD: &str = "/nodes/pve/storage/local/download-url";
 
 fn slow_sim() -> Sim {
-    let sim = Sim::new(Options {
-        timing: Timing::Realistic,
-        ..Options::default()
-    });
-    sim.set_download(
-        "http://images.test/a.iso",
-        Download::File(Blob::of_size(1 << 30)),
-    );
+    let sim = Sim::new(Options { timing: Timing::Realistic, ..Options::default() });
+    sim.set_download("http://images.test/a.iso", Download::File(Blob::of_size(1 << 30)));
     sim
 }
 
 fn download(name: impl std::fmt::Display) -> Params {
-    Params::new()
-        .with("url", "http://images.test/a.iso")
-        .with("content", "iso")
-        .with("filename", format!("{name}.iso"))
+    Params::new().with("url", "http://images.test/a.iso").with("content", "iso").with("filename", format!("{name}.iso"))
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_task_shows_the_end_of_its_log() {
     let sim = sim();
     sim.inject(On::request("POST", DOWNLOAD), Fault::TaskFails);
-    let error = client(&sim)
-        .run(Method::POST, DOWNLOAD, download("a"))
-        .await
-        .unwrap_err();
+    let error = client(&sim).run(Method::POST, DOWNLOAD, download("a")).await.unwrap_err();
     assert!(error.is(Kind::TaskFailed) && error.is_from_task());
-    assert_says(
-        &error,
-        &[
-            "The task download a.iso on pve failed",
-            "log ends:",
-            "TASK ERROR: simulated task failure",
-        ],
-    );
+    assert_says(&error, &["The task download a.iso on pve failed", "log ends:", "TASK ERROR: simulated task failure"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn warnings_are_a_success() {
     let sim = sim();
     let reply = |data| Fault::Raw(200, json!({ "data": data }).to_string().into());
-    sim.inject(
-        On::request("GET", "*/status"),
-        reply(json!({"status": "stopped", "exitstatus": "WARNINGS: 1"})),
-    );
-    sim.inject(
-        On::request("GET", "*/log"),
-        reply(json!([{"t": "copying"}, {"t": "WARN: no efidisk"}])),
-    );
-    assert_eq!(
-        client(&sim)
-            .run(Method::POST, DOWNLOAD, download("a"))
-            .await
-            .unwrap()
-            .warnings,
-        ["no efidisk"]
-    );
+    sim.inject(On::request("GET", "*/status"), reply(json!({"status": "stopped", "exitstatus": "WARNINGS: 1"})));
+    sim.inject(On::request("GET", "*/log"), reply(json!([{"t": "copying"}, {"t": "WARN: no efidisk"}])));
+    assert_eq!(client(&sim).run(Method::POST, DOWNLOAD, download("a")).await.unwrap().warnings, ["no efidisk"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn f19_a_task_that_timed_out_on_a_lock_is_started_again() {
     let sim = sim();
-    let status =
-        json!({"data": {"status": "stopped", "exitstatus": "can't lock file '/x' - got timeout"}});
-    sim.inject(
-        On::request("GET", "*/status"),
-        Fault::Raw(200, status.to_string().into()),
-    );
+    let status = json!({"data": {"status": "stopped", "exitstatus": "can't lock file '/x' - got timeout"}});
+    sim.inject(On::request("GET", "*/status"), Fault::Raw(200, status.to_string().into()));
     let removal = "/nodes/pve/storage/local/content/iso/tiny.iso";
-    client(&sim)
-        .run(Method::DELETE, removal, Params::new())
-        .await
-        .unwrap();
+    client(&sim).run(Method::DELETE, removal, Params::new()).await.unwrap();
     assert_eq!(count(&sim, "DELETE", removal), 2);
 }
 
@@ -91,16 +52,9 @@ async fn f19_a_task_that_timed_out_on_a_lock_is_started_again() {
 async fn a_task_is_followed_through_an_outage_and_past_cancellation() {
     let (sim, cancel) = (slow_sim(), CancellationToken::new());
     let client = client(&sim).with_cancel(cancel.clone());
-    let task = client
-        .start(Method::POST, DOWNLOAD, download("a"))
-        .await
-        .unwrap()
-        .unwrap();
+    let task = client.start(Method::POST, DOWNLOAD, download("a")).await.unwrap().unwrap();
     cancel.cancel();
-    assert_eq!(
-        client.finish(&task).await.unwrap_err().kind(),
-        Kind::Cancelled
-    );
+    assert_eq!(client.finish(&task).await.unwrap_err().kind(), Kind::Cancelled);
     sim.inject(On::request("GET", "*/status").times(40), Fault::Unreachable);
     client.uninterruptible().finish(&task).await.unwrap();
     assert!(sim.volume("pve", "local:iso/a.iso").is_some());
@@ -109,11 +63,7 @@ async fn a_task_is_followed_through_an_outage_and_past_cancellation() {
 #[tokio::test(start_paused = true)]
 async fn a_stopped_task_fails() {
     let client = client(&slow_sim());
-    let task = client
-        .start(Method::POST, DOWNLOAD, download("a"))
-        .await
-        .unwrap()
-        .unwrap();
+    let task = client.start(Method::POST, DOWNLOAD, download("a")).await.unwrap().unwrap();
     client.stop(&task).await.unwrap();
     assert!(client.finish(&task).await.unwrap_err().is_from_task());
 }
@@ -121,20 +71,14 @@ async fn a_stopped_task_fails() {
 #[tokio::test(start_paused = true)]
 async fn after_a_lost_reply_only_our_recent_task_is_found() {
     let sim = sim();
-    client(&sim)
-        .run(Method::POST, DOWNLOAD, download("a"))
-        .await
-        .unwrap();
+    client(&sim).run(Method::POST, DOWNLOAD, download("a")).await.unwrap();
     tokio::time::sleep(Duration::from_secs(60)).await;
     let (client, sent) = (client(&sim), Instant::now());
     let find = || client.find_task("pve", "download", "a.iso", sent);
     assert_eq!(find().await.unwrap(), None);
 
     sim.inject(On::request("POST", DOWNLOAD), Fault::ReplyLost);
-    client
-        .start(Method::POST, DOWNLOAD, download("a"))
-        .await
-        .unwrap_err();
+    client.start(Method::POST, DOWNLOAD, download("a")).await.unwrap_err();
     assert!(find().await.unwrap().is_some());
     assert_eq!(find().await.unwrap(), None);
 }
@@ -143,18 +87,10 @@ async fn after_a_lost_reply_only_our_recent_task_is_found() {
 async fn many_tasks_on_a_node_share_their_polls() {
     let sim = slow_sim();
     let client = client(&sim);
-    client
-        .run(Method::POST, DOWNLOAD, download("alone"))
-        .await
-        .unwrap();
+    client.run(Method::POST, DOWNLOAD, download("alone")).await.unwrap();
     let alone = sim.take_requests().len();
-    try_join_all((0..20).map(|name| client.run(Method::POST, DOWNLOAD, download(name))))
-        .await
-        .unwrap();
+    try_join_all((0..20).map(|name| client.run(Method::POST, DOWNLOAD, download(name)))).await.unwrap();
     // Each is started, looked at once, and asked for its verdict. Only the last two poll by themselves.
     let together = sim.requests().len();
-    assert!(
-        together <= 3 * 20 + 2 * alone,
-        "{together} requests, against {alone} for one task"
-    );
+    assert!(together <= 3 * 20 + 2 * alone, "{together} requests, against {alone} for one task");
 }

@@ -21,13 +21,8 @@ impl Handler for Version {
         let fields = [
             string("id").computed().doc("Always `version`."),
             string("release").computed().doc("Release, such as `9.2`."),
-            string("repository_id")
-                .api("repoid")
-                .computed()
-                .doc("Commit that pve-manager was built from."),
-            string("version")
-                .computed()
-                .doc("Full version of pve-manager, such as `9.2.11`."),
+            string("repository_id").api("repoid").computed().doc("Commit that pve-manager was built from."),
+            string("version").computed().doc("Full version of pve-manager, such as `9.2.11`."),
         ];
         Definition::framework("The version of Proxmox VE on the endpoint's node.", fields)
     }
@@ -37,11 +32,7 @@ impl Handler for Version {
 impl DataSource for Version {
     async fn read(&self, cx: &Context, _: &Value) -> Result<Value> {
         let reply = Json::from(cx.client()?.get_object("/version", Params::new()).await?);
-        Ok(cx
-            .definition()
-            .table
-            .read_api(&reply.into(), &Value::Null)
-            .with("id", "version"))
+        Ok(cx.definition().table.read_api(&reply.into(), &Value::Null).with("id", "version"))
     }
 }
 
@@ -49,48 +40,31 @@ struct Datastores;
 
 fn datastore_fields() -> Table {
     Table::from([
-        string("id")
-            .api("storage")
-            .required()
-            .doc("Name of the storage."),
-        string("node_name")
-            .required()
-            .doc("Node that reports on it."),
-        string("type")
-            .required()
-            .doc("Kind of storage, such as `lvmthin`."),
-        set(string("content_types"))
-            .api("content")
-            .computed()
-            .doc("Kinds of content that it takes."),
+        string("id").api("storage").required().doc("Name of the storage."),
+        string("node_name").required().doc("Node that reports on it."),
+        string("type").required().doc("Kind of storage, such as `lvmthin`."),
+        set(string("content_types")).api("content").computed().doc("Kinds of content that it takes."),
         flag("active").doc("Whether it is mounted or connected."),
         flag("enabled").doc("Whether it is enabled on the node."),
         flag("shared").doc("Whether all nodes see the same content."),
         int("space_available").api("avail").doc("Free bytes."),
         int("space_total").api("total").doc("Capacity in bytes."),
         int("space_used").api("used").doc("Used bytes."),
-        float("space_used_fraction")
-            .api("used_fraction")
-            .doc("Used share, from 0 to 1."),
+        float("space_used_fraction").api("used_fraction").doc("Used share, from 0 to 1."),
     ])
 }
 
 impl Handler for Datastores {
     fn definition(&self) -> Definition {
         let filters = [
-            set(string("content_types"))
-                .doc("Lists only storages that take any of these kinds of content."),
+            set(string("content_types")).doc("Lists only storages that take any of these kinds of content."),
             string("id").doc("Lists only the storage of this name."),
             string("target").doc("Lists only shared storages that this other node can use too."),
         ];
         let fields = [
-            string("node_name")
-                .required()
-                .doc("Node whose storages are listed."),
+            string("node_name").required().doc("Node whose storages are listed."),
             nested("filters", filters).doc("Narrows the list."),
-            list(nested("datastores", datastore_fields()))
-                .optional_computed()
-                .doc("The storages, ordered by name."),
+            list(nested("datastores", datastore_fields())).optional_computed().doc("The storages, ordered by name."),
         ];
         Definition::framework("The storages of a node.", fields).example(
             r#"data "proxmox_datastores" "for_disks" {
@@ -105,27 +79,16 @@ impl Handler for Datastores {
 impl DataSource for Datastores {
     async fn read(&self, cx: &Context, config: &Value) -> Result<Value> {
         let filters = &config["filters"];
-        let contents = Value::from(
-            filters["content_types"]
-                .strings()
-                .collect::<Vec<_>>()
-                .join(","),
-        );
+        let contents = Value::from(filters["content_types"].strings().collect::<Vec<_>>().join(","));
         let params = Params::new()
             .with_some("content", contents.non_empty())
             .with_some("storage", filters["id"].non_empty())
             .with_some("target", filters["target"].non_empty());
-        let mut listed = cx
-            .client()?
-            .get_list(path!("/nodes/{}/storage", config["node_name"]), params)
-            .await?;
+        let mut listed = cx.client()?.get_list(path!("/nodes/{}/storage", config["node_name"]), params).await?;
         listed.sort_by_key(|storage| storage["storage"].text());
         let table = datastore_fields();
-        let describe = |storage: &Json| {
-            table
-                .read_api(&storage.into(), &Value::Null)
-                .with("node_name", &config["node_name"])
-        };
+        let describe =
+            |storage: &Json| table.read_api(&storage.into(), &Value::Null).with("node_name", &config["node_name"]);
         Ok(Value::empty().with("datastores", listed.iter().map(describe).collect::<Value>()))
     }
 }
@@ -140,19 +103,11 @@ impl Handler for Node {
             int("cpu_count").computed().doc("Number of logical CPUs."),
             int("cpu_sockets").computed().doc("Number of CPU sockets."),
             string("cpu_model").computed().doc("Model of the CPUs."),
-            float("cpu_utilization")
-                .computed()
-                .doc("Share of the CPUs in use, from 0 to 1."),
-            int("memory_available")
-                .computed()
-                .doc("Free memory in bytes."),
-            int("memory_total")
-                .computed()
-                .doc("Installed memory in bytes."),
+            float("cpu_utilization").computed().doc("Share of the CPUs in use, from 0 to 1."),
+            int("memory_available").computed().doc("Free memory in bytes."),
+            int("memory_total").computed().doc("Installed memory in bytes."),
             int("memory_used").computed().doc("Used memory in bytes."),
-            int("uptime")
-                .computed()
-                .doc("Seconds since the node started."),
+            int("uptime").computed().doc("Seconds since the node started."),
         ];
         Definition::sdk("The hardware and load of a node.", fields).example(
             r#"data "proxmox_virtual_environment_node" "pve" {
@@ -165,14 +120,8 @@ impl Handler for Node {
 #[async_trait]
 impl DataSource for Node {
     async fn read(&self, cx: &Context, config: &Value) -> Result<Value> {
-        let status = Json::from(
-            cx.client()?
-                .get_object(
-                    path!("/nodes/{}/status", config["node_name"]),
-                    Params::new(),
-                )
-                .await?,
-        );
+        let status =
+            Json::from(cx.client()?.get_object(path!("/nodes/{}/status", config["node_name"]), Params::new()).await?);
         let (cpu, memory) = (&status["cpuinfo"], &status["memory"]);
         Ok(Value::empty()
             .with("id", &config["node_name"])
@@ -195,58 +144,18 @@ type Column = (Field, fn(&Json) -> Value);
 
 fn node_columns() -> [Column; 9] {
     [
+        (string("names").api("node").doc("Name of each node, in order. The other lists follow it."), text),
+        (flag("online").api("status").doc("Whether each node is online."), |status| (status == "online").into()),
+        (int("cpu_count").api("maxcpu").doc("Logical CPUs of each node."), count),
+        (float("cpu_utilization").api("cpu").doc("Share of each node's CPUs in use, from 0 to 1."), share),
+        (int("memory_available").api("maxmem").doc("Installed memory of each node, in bytes."), amount),
+        (int("memory_used").api("mem").doc("Used memory of each node, in bytes."), amount),
         (
-            string("names")
-                .api("node")
-                .doc("Name of each node, in order. The other lists follow it."),
+            string("ssl_fingerprints").api("ssl_fingerprint").doc("SHA-256 fingerprint of each node's certificate."),
             text,
         ),
-        (
-            flag("online")
-                .api("status")
-                .doc("Whether each node is online."),
-            |status| (status == "online").into(),
-        ),
-        (
-            int("cpu_count")
-                .api("maxcpu")
-                .doc("Logical CPUs of each node."),
-            count,
-        ),
-        (
-            float("cpu_utilization")
-                .api("cpu")
-                .doc("Share of each node's CPUs in use, from 0 to 1."),
-            share,
-        ),
-        (
-            int("memory_available")
-                .api("maxmem")
-                .doc("Installed memory of each node, in bytes."),
-            amount,
-        ),
-        (
-            int("memory_used")
-                .api("mem")
-                .doc("Used memory of each node, in bytes."),
-            amount,
-        ),
-        (
-            string("ssl_fingerprints")
-                .api("ssl_fingerprint")
-                .doc("SHA-256 fingerprint of each node's certificate."),
-            text,
-        ),
-        (
-            string("support_levels")
-                .api("level")
-                .doc("Subscription level of each node."),
-            text,
-        ),
-        (
-            int("uptime").doc("Seconds since each node started."),
-            amount,
-        ),
+        (string("support_levels").api("level").doc("Subscription level of each node."), text),
+        (int("uptime").doc("Seconds since each node started."), amount),
     ]
 }
 
@@ -265,13 +174,7 @@ impl DataSource for Nodes {
         let mut nodes = cx.client()?.get_list("/nodes", Params::new()).await?;
         nodes.sort_by_key(|node| node["node"].text());
         let columns = node_columns().map(|(field, read)| {
-            (
-                field.name.to_string(),
-                nodes
-                    .iter()
-                    .map(|node| read(&node[field.api_key()]))
-                    .collect(),
-            )
+            (field.name.to_string(), nodes.iter().map(|node| read(&node[field.api_key()])).collect())
         });
         Ok(Value::object(columns).with("id", "nodes"))
     }

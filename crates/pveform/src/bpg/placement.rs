@@ -8,10 +8,7 @@ use crate::guest::binding::Silence;
 use crate::prelude::*;
 
 pub fn identify(state: Value, place: &Place) -> Value {
-    state
-        .with("id", place.id.to_string())
-        .with("vm_id", place.id.get())
-        .with("node_name", &place.node)
+    state.with("id", place.id.to_string()).with("vm_id", place.id.get()).with("node_name", &place.node)
 }
 
 /// The id that was asked for. Old configurations ask for none with -1.
@@ -33,29 +30,19 @@ pub fn clone_source(kind: Kind, planned: &Value) -> Result<Option<CloneSource>> 
     let Some(id) = clone["vm_id"].as_i64() else {
         return Ok(None);
     };
-    let node = clone["node_name"]
-        .non_empty()
-        .unwrap_or(planned["node_name"].text())
-        .to_owned();
+    let node = clone["node_name"].non_empty().unwrap_or(planned["node_name"].text()).to_owned();
     Ok(Some(CloneSource {
         full: clone["full"].as_bool(),
         storage: clone["datastore_id"].non_empty().map(str::to_owned),
         tries: clone["retries"].as_int().unwrap_or(1),
-        ..CloneSource::new(Place {
-            kind,
-            id: VmId::new(id)?,
-            node,
-        })
+        ..CloneSource::new(Place { kind, id: VmId::new(id)?, node })
     }))
 }
 
 pub fn plan_id(plan: &mut Plan) {
     if wanted_id(&plan.config["vm_id"]).is_none() && !plan.config["vm_id"].is_unknown() {
-        plan.planned
-            .set("vm_id", plan.prior["vm_id"].or(&Value::Unknown));
-    } else if plan.prior.is_set()
-        && plan.planned["vm_id"].to_string() != plan.prior["id"].to_string()
-    {
+        plan.planned.set("vm_id", plan.prior["vm_id"].or(&Value::Unknown));
+    } else if plan.prior.is_set() && plan.planned["vm_id"].to_string() != plan.prior["id"].to_string() {
         plan.replace.push("vm_id".into());
     }
 }
@@ -65,10 +52,7 @@ pub fn plan_id(plan: &mut Plan) {
 pub fn plan_clone(plan: &mut Plan, memory: &Memory) {
     let names_origin = !plan.planned["clone"].is_zero() || !plan.planned["restore"].is_zero();
     for origin in ["clone", "restore"] {
-        let (had, has) = (
-            !plan.prior[origin].is_zero(),
-            !plan.planned[origin].is_zero(),
-        );
+        let (had, has) = (!plan.prior[origin].is_zero(), !plan.planned[origin].is_zero());
         if had && !names_origin {
             plan.planned.set(origin, &plan.prior[origin]);
         }
@@ -80,9 +64,7 @@ pub fn plan_clone(plan: &mut Plan, memory: &Memory) {
 
 /// Keeps the changes under one top-level attribute from replacing the guest.
 pub fn spare(plan: &mut Plan, attribute: &str) {
-    plan.replace.retain(|path| {
-        path.steps().first() != Some(&tf_plugin::Step::Attribute(attribute.to_owned()))
-    });
+    plan.replace.retain(|path| path.steps().first() != Some(&tf_plugin::Step::Attribute(attribute.to_owned())));
 }
 
 /// Decides between migrating, staying and replacing when the guest is not on the configured node.
@@ -103,10 +85,7 @@ pub fn plan_node(cx: &Context, plan: &mut Plan, memory: &Memory) {
             let detail = format!(
                 "It came to be on {actual} by other means, and `migrate` is false. Remove `migrate` to bring it to {wanted}."
             );
-            cx.warn(
-                format!("Guest {} stays on {actual}", plan.prior["id"]),
-                detail,
-            );
+            cx.warn(format!("Guest {} stays on {actual}", plan.prior["id"]), detail);
             true
         }
         (true, false) => true,
@@ -119,16 +98,10 @@ pub fn plan_node(cx: &Context, plan: &mut Plan, memory: &Memory) {
 
 /// A template is never started, and has no way back.
 pub fn plan_template(plan: &mut Plan) -> Result<()> {
-    if plan.prior["template"].is_true()
-        && plan.planned["template"].is_zero()
-        && plan.replace.is_empty()
-    {
+    if plan.prior["template"].is_true() && plan.planned["template"].is_zero() && plan.replace.is_empty() {
         let summary = format!("Template {} cannot become a guest again", plan.prior["id"]);
-        return Err(Diagnostic::error(
-            summary,
-            "Set template = true, or have it rebuilt by marking it with `taint`.",
-        )
-        .at("template"));
+        return Err(Diagnostic::error(summary, "Set template = true, or have it rebuilt by marking it with `taint`.")
+            .at("template"));
     }
     // Were it true, bpg would wait for the template's agent after a switch back.
     match (&plan.planned["template"], &plan.planned["started"]) {

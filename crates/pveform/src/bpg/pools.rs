@@ -15,33 +15,18 @@ pub fn types() -> Vec<Registration> {
 
 fn pool() -> Generic {
     let member = [
-        string("id")
-            .absent("")
-            .doc("Id of the member, such as `qemu/100`."),
+        string("id").absent("").doc("Id of the member, such as `qemu/100`."),
         string("type").absent("").doc("`qemu`, `lxc` or `storage`."),
-        string("node_name")
-            .api("node")
-            .absent("")
-            .doc("Node that the member is on."),
-        string("datastore_id")
-            .api("storage")
-            .absent("")
-            .doc("Name of the storage, if the member is one."),
-        int("vm_id")
-            .api("vmid")
-            .absent(0)
-            .doc("Id of the guest, if the member is one."),
+        string("node_name").api("node").absent("").doc("Node that the member is on."),
+        string("datastore_id").api("storage").absent("").doc("Name of the storage, if the member is one."),
+        int("vm_id").api("vmid").absent(0).doc("Id of the guest, if the member is one."),
     ];
     let definition = Definition::sdk(
         "A pool, which groups guests and storages so that one ACL covers them.",
         [
             pool_id().doc("Name of the pool. `parent/child` nests it in another."),
-            string("comment")
-                .default("")
-                .doc("Free text about the pool."),
-            objects("members", member)
-                .output()
-                .doc("Guests and storages in the pool."),
+            string("comment").default("").doc("Free text about the pool."),
+            objects("members", member).output().doc("Guests and storages in the pool."),
         ],
     )
     .example(
@@ -50,9 +35,7 @@ fn pool() -> Generic {
 }"#,
     )
     .import_id("staging");
-    Generic::new("/pools?{pool_id}", definition)
-        .updates(Updates::Blank)
-        .hooks(Pool)
+    Generic::new("/pools?{pool_id}", definition).updates(Updates::Blank).hooks(Pool)
 }
 
 fn lookup() -> Lookup {
@@ -60,10 +43,7 @@ fn lookup() -> Lookup {
 }
 
 fn listing() -> Listing {
-    pool()
-        .listing("The names of all pools.")
-        .id("pools")
-        .column("pool_ids", "pool_id")
+    pool().listing("The names of all pools.").id("pools").column("pool_ids", "pool_id")
 }
 
 fn pool_id() -> Field {
@@ -75,9 +55,7 @@ struct Pool;
 impl Hooks for Pool {
     /// Proxmox lists the members in another order each time.
     fn reshape(&self, mut reply: Value) -> Value {
-        reply
-            .items_mut("members")
-            .sort_by_cached_key(|member| member["id"].to_string());
+        reply.items_mut("members").sort_by_cached_key(|member| member["id"].to_string());
         reply
     }
 }
@@ -91,10 +69,7 @@ impl Handler for Membership {
             [
                 id(),
                 pool_id().doc("Pool to put it in."),
-                int("vm_id")
-                    .replace()
-                    .range(100..=999_999_999)
-                    .doc("VM or container to put in the pool."),
+                int("vm_id").replace().range(100..=999_999_999).doc("VM or container to put in the pool."),
                 string("storage_id")
                     .replace()
                     .pattern(r"[\w.-]+", "one storage's name")
@@ -125,9 +100,7 @@ impl Resource for Membership {
     }
 
     async fn read(&self, cx: &Context, state: &Value, _: &mut Private) -> Result<Option<Value>> {
-        Ok(is_member(cx, state)
-            .await?
-            .then(|| with_outputs(state.clone())))
+        Ok(is_member(cx, state).await?.then(|| with_outputs(state.clone())))
     }
 
     /// Every attribute forces a replacement, so there is nothing to write.
@@ -142,13 +115,7 @@ impl Resource for Membership {
     async fn import(&self, _: &Context, id: &str, _: &mut Private) -> Result<Value> {
         // A nested pool's name has slashes of its own.
         let (member, pool) = match id.rsplitn(3, '/').collect::<Vec<_>>()[..] {
-            [guest, "vm", pool] => (
-                guest
-                    .parse::<u32>()
-                    .ok()
-                    .map(|guest| Value::empty().with("vm_id", guest)),
-                pool,
-            ),
+            [guest, "vm", pool] => (guest.parse::<u32>().ok().map(|guest| Value::empty().with("vm_id", guest)), pool),
             [storage, "storage", pool] => (Some(Value::empty().with("storage_id", storage)), pool),
             _ => (None, ""),
         };
@@ -159,16 +126,8 @@ impl Resource for Membership {
 }
 
 fn with_outputs(state: Value) -> Value {
-    let kind = if state["vm_id"].is_set() {
-        "vm"
-    } else {
-        "storage"
-    };
-    let id = format!(
-        "{}/{kind}/{}",
-        state["pool_id"],
-        state["vm_id"].or(&state["storage_id"])
-    );
+    let kind = if state["vm_id"].is_set() { "vm" } else { "storage" };
+    let id = format!("{}/{kind}/{}", state["pool_id"], state["vm_id"].or(&state["storage_id"]));
     state.with("id", id).with("type", kind)
 }
 
@@ -179,20 +138,11 @@ async fn is_member(cx: &Context, membership: &Value) -> Result<bool> {
         pools => pools?,
     };
     if pools.iter().any(|pool| !pool["members"].is_array()) {
-        return Err(
-            pve::Error::new(Kind::BadReply, "Proxmox listed a pool without its members.").into(),
-        );
+        return Err(pve::Error::new(Kind::BadReply, "Proxmox listed a pool without its members.").into());
     }
-    let (key, wanted) = if membership["vm_id"].is_set() {
-        ("vmid", "vm_id")
-    } else {
-        ("storage", "storage_id")
-    };
+    let (key, wanted) = if membership["vm_id"].is_set() { ("vmid", "vm_id") } else { ("storage", "storage_id") };
     let wanted = Some(membership[wanted].to_string());
-    Ok(pools
-        .iter()
-        .flat_map(|pool| pool["members"].items())
-        .any(|member| member[key].text() == wanted))
+    Ok(pools.iter().flat_map(|pool| pool["members"].items()).any(|member| member[key].text() == wanted))
 }
 
 async fn set_membership(cx: &Context, membership: &Value, wanted: bool) -> Result<()> {

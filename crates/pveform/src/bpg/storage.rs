@@ -12,28 +12,18 @@ pub fn types() -> Vec<Registration> {
         ("proxmox_storage_pbs", pbs),
         ("proxmox_storage_zfspool", zfs_pool),
     ];
-    types
-        .map(|(name, build)| Registration::resource(name, build).with_long_name())
-        .into()
+    types.map(|(name, build)| Registration::resource(name, build).with_long_name()).into()
 }
 
 fn directory() -> Generic {
-    let fields = [
-        fixed("path").doc("Folder on the nodes."),
-        shared().default(true).absent(false),
-    ];
+    let fields = [fixed("path").doc("Folder on the nodes."), shared().default(true).absent(false)];
     let example = r#"resource "proxmox_storage_directory" "backups" {
   id      = "backups"
   path    = "/srv/backups"
   content = ["backup"]
   shared  = false
 }"#;
-    storage(
-        "dir",
-        "A storage in a folder on the nodes.",
-        example,
-        fields.into_iter().chain(file_settings()),
-    )
+    storage("dir", "A storage in a folder on the nodes.", example, fields.into_iter().chain(file_settings()))
 }
 
 fn nfs() -> Generic {
@@ -50,21 +40,14 @@ fn nfs() -> Generic {
   export  = "/export/pve"
   content = ["iso", "backup"]
 }"#;
-    storage(
-        "nfs",
-        "A storage on an NFS export.",
-        example,
-        fields.into_iter().chain(file_settings()),
-    )
+    storage("nfs", "A storage on an NFS export.", example, fields.into_iter().chain(file_settings()))
 }
 
 fn cifs() -> Generic {
     let fields = [
         fixed("server").doc("Name or address of the SMB server."),
         fixed("share").doc("Name of the share."),
-        string("subdirectory")
-            .api("subdir")
-            .doc("Folder inside the share to use."),
+        string("subdirectory").api("subdir").doc("Folder inside the share to use."),
         string("username").required().doc("Account on the server."),
         password(),
         string("domain").doc("Domain of the account."),
@@ -79,21 +62,13 @@ fn cifs() -> Generic {
   username = "pve"
   password = "change-me"
 }"#;
-    storage(
-        "cifs",
-        "A storage on an SMB share.",
-        example,
-        fields.into_iter().chain(file_settings()),
-    )
+    storage("cifs", "A storage on an SMB share.", example, fields.into_iter().chain(file_settings()))
 }
 
 fn lvm() -> Generic {
     let fields = [
         volume_group(),
-        flag("wipe_removed_volumes")
-            .api("saferemove")
-            .default(false)
-            .doc("Whether removed volumes are zeroed."),
+        flag("wipe_removed_volumes").api("saferemove").default(false).doc("Whether removed volumes are zeroed."),
         shared().default(false),
     ];
     let example = r#"resource "proxmox_storage_lvm" "san" {
@@ -104,13 +79,7 @@ fn lvm() -> Generic {
 }
 
 fn lvm_thin() -> Generic {
-    let fields = [
-        volume_group(),
-        fixed("thin_pool")
-            .api("thinpool")
-            .doc("Existing thin pool."),
-        never_shared(),
-    ];
+    let fields = [volume_group(), fixed("thin_pool").api("thinpool").doc("Existing thin pool."), never_shared()];
     let example = r#"resource "proxmox_storage_lvmthin" "fast" {
   id           = "fast"
   volume_group = "pve"
@@ -121,12 +90,8 @@ fn lvm_thin() -> Generic {
 
 fn zfs_pool() -> Generic {
     let fields = [
-        fixed("zfs_pool")
-            .api("pool")
-            .doc("Existing ZFS pool or dataset."),
-        flag("thin_provision")
-            .api("sparse")
-            .doc("Whether volumes take space only as they fill."),
+        fixed("zfs_pool").api("pool").doc("Existing ZFS pool or dataset."),
+        flag("thin_provision").api("sparse").doc("Whether volumes take space only as they fill."),
         string("blocksize")
             .same_if(|prior, new| {
                 let size = |text: &Value| text.text().parse::<pve::Size>().ok();
@@ -147,9 +112,7 @@ fn pbs() -> Generic {
         fixed("server").doc("Name or address of the Proxmox Backup Server."),
         fixed("datastore").doc("Datastore on that server."),
         string("namespace").doc("Namespace inside the datastore."),
-        string("username")
-            .required()
-            .doc("User or API token on the server."),
+        string("username").required().doc("User or API token on the server."),
         password(),
         string("fingerprint")
             .normalize(|text| text.trim().to_lowercase())
@@ -161,19 +124,13 @@ fn pbs() -> Generic {
             .replace()
             .conflicts_with("generate_encryption_key")
             .doc("Key that backups are encrypted with, as JSON."),
-        flag("generate_encryption_key")
-            .local()
-            .replace_if(is_switched)
-            .doc("Whether Proxmox makes an encryption key."),
+        flag("generate_encryption_key").local().replace_if(is_switched).doc("Whether Proxmox makes an encryption key."),
         string("generated_encryption_key")
             .computed()
             .sensitive()
             .local()
             .doc("The key that Proxmox made. Keep a copy: no backup can be restored without it."),
-        string("encryption_key_fingerprint")
-            .api("encryption-key")
-            .computed()
-            .doc("Fingerprint of the encryption key."),
+        string("encryption_key_fingerprint").api("encryption-key").computed().doc("Fingerprint of the encryption key."),
         backups(),
         always_shared(),
     ];
@@ -184,12 +141,7 @@ fn pbs() -> Generic {
   username  = "pve@pbs"
   password  = "change-me"
 }"#;
-    storage(
-        "pbs",
-        "A storage on a Proxmox Backup Server.",
-        example,
-        fields,
-    )
+    storage("pbs", "A storage on a Proxmox Backup Server.", example, fields)
 }
 
 fn storage(
@@ -198,38 +150,21 @@ fn storage(
     example: &'static str,
     fields: impl IntoIterator<Item = Field>,
 ) -> Generic {
-    let content = [
-        "images", "rootdir", "vztmpl", "iso", "backup", "snippets", "import", "none",
-    ];
+    let content = ["images", "rootdir", "vztmpl", "iso", "backup", "snippets", "import", "none"];
     let common = [
         fixed("id").api("storage").doc("Name of the storage."),
-        set(string("content"))
-            .one_of(content)
-            .optional_computed()
-            .doc("What the storage may hold."),
-        set(string("nodes"))
-            .optional_computed()
-            .doc("Nodes that have the storage. An empty set means all."),
-        flag("disable")
-            .default(false)
-            .doc("Whether the storage is out of use."),
+        set(string("content")).one_of(content).optional_computed().doc("What the storage may hold."),
+        set(string("nodes")).optional_computed().doc("Nodes that have the storage. An empty set means all."),
+        flag("disable").default(false).doc("Whether the storage is out of use."),
     ];
     let table: Table = common.into_iter().chain(fields).collect();
-    let definition = Definition::framework(description, table)
-        .example(example)
-        .import_id("my-storage");
-    Generic::new("/storage/{id}", definition)
-        .listed("/storage")
-        .constant("type", kind)
-        .hooks(Storage)
+    let definition = Definition::framework(description, table).example(example).import_id("my-storage");
+    Generic::new("/storage/{id}", definition).listed("/storage").constant("type", kind).hooks(Storage)
 }
 
 fn file_settings() -> [Field; 4] {
     [
-        flag("create_base_path")
-            .api("create-base-path")
-            .default(true)
-            .doc("Whether a missing base folder is created."),
+        flag("create_base_path").api("create-base-path").default(true).doc("Whether a missing base folder is created."),
         flag("create_subdirs")
             .api("create-subdirs")
             .default(true)
@@ -243,13 +178,7 @@ fn file_settings() -> [Field; 4] {
 
 fn backups() -> Field {
     let keep = |name, part, doc| {
-        int(name)
-            .api("prune-backups")
-            .part(part)
-            .range(0..)
-            .zero_means_unset()
-            .conflicts_with("keep_all")
-            .doc(doc)
+        int(name).api("prune-backups").part(part).range(0..).zero_means_unset().conflicts_with("keep_all").doc(doc)
     };
     let fields = [
         flag("keep_all")
@@ -258,36 +187,12 @@ fn backups() -> Field {
             .default(false)
             .zero_means_unset()
             .doc("Whether every backup is kept."),
-        keep(
-            "keep_last",
-            "keep-last",
-            "Number of latest backups to keep.",
-        ),
-        keep(
-            "keep_hourly",
-            "keep-hourly",
-            "Number of hours for which the last backup is kept.",
-        ),
-        keep(
-            "keep_daily",
-            "keep-daily",
-            "Number of days for which the last backup is kept.",
-        ),
-        keep(
-            "keep_weekly",
-            "keep-weekly",
-            "Number of weeks for which the last backup is kept.",
-        ),
-        keep(
-            "keep_monthly",
-            "keep-monthly",
-            "Number of months for which the last backup is kept.",
-        ),
-        keep(
-            "keep_yearly",
-            "keep-yearly",
-            "Number of years for which the last backup is kept.",
-        ),
+        keep("keep_last", "keep-last", "Number of latest backups to keep."),
+        keep("keep_hourly", "keep-hourly", "Number of hours for which the last backup is kept."),
+        keep("keep_daily", "keep-daily", "Number of days for which the last backup is kept."),
+        keep("keep_weekly", "keep-weekly", "Number of weeks for which the last backup is kept."),
+        keep("keep_monthly", "keep-monthly", "Number of months for which the last backup is kept."),
+        keep("keep_yearly", "keep-yearly", "Number of years for which the last backup is kept."),
         int("max_protected_backups")
             .api("max-protected-backups")
             .range(-1..)
@@ -304,17 +209,11 @@ fn fixed(name: &'static str) -> Field {
 }
 
 fn password() -> Field {
-    string("password")
-        .required()
-        .sensitive()
-        .unreadable()
-        .doc("Password of `username`.")
+    string("password").required().sensitive().unreadable().doc("Password of `username`.")
 }
 
 fn volume_group() -> Field {
-    fixed("volume_group")
-        .api("vgname")
-        .doc("Existing volume group.")
+    fixed("volume_group").api("vgname").doc("Existing volume group.")
 }
 
 fn volume_chain() -> Field {
@@ -365,29 +264,21 @@ impl Hooks for Storage {
     async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {
         let mut state = generic.read_state(cx, prior).await?;
         // Retention is ours only once a block declares it. An import, which has only the id, shows it too.
-        if let Some(state) = state
-            .as_mut()
-            .filter(|_| prior["backups"].is_null() && prior["disable"].is_set())
-        {
+        if let Some(state) = state.as_mut().filter(|_| prior["backups"].is_null() && prior["disable"].is_set()) {
             state.take("backups");
         }
         Ok(state)
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         if request.operation == Operation::Update
             && change.prior["backups"].is_null()
             && change.planned["backups"].is_set()
         {
             take_over_retention(&mut request);
         }
-        let generates_key = request.operation == Operation::Create
-            && change.planned["generate_encryption_key"].is_true();
+        let generates_key =
+            request.operation == Operation::Create && change.planned["generate_encryption_key"].is_true();
         if generates_key {
             request.params.set("encryption-key", "autogen");
         }
@@ -397,13 +288,8 @@ impl Hooks for Storage {
             change.state.set("generated_encryption_key", key);
             if key.is_null() {
                 let id = &change.state["id"];
-                let detail = format!(
-                    "Copy it from /etc/pve/priv/storage/{id}.enc on a node, and keep it safe."
-                );
-                cx.warn(
-                    format!("The encryption key of storage {id} did not arrive"),
-                    detail,
-                );
+                let detail = format!("Copy it from /etc/pve/priv/storage/{id}.enc on a node, and keep it safe.");
+                cx.warn(format!("The encryption key of storage {id} did not arrive"), detail);
             }
         }
         Ok(())
@@ -412,9 +298,8 @@ impl Hooks for Storage {
 
 /// A new `backups` block unsets the rules that it leaves out, which the state knew nothing of.
 fn take_over_retention(request: &mut Request<'_>) {
-    let left_out = ["prune-backups", "max-protected-backups"]
-        .into_iter()
-        .filter(|key| request.params.get(key).is_none());
+    let left_out =
+        ["prune-backups", "max-protected-backups"].into_iter().filter(|key| request.params.get(key).is_none());
     let unset: Vec<_> = left_out.chain(request.params.get("delete")).collect();
     let unset = unset.join(",");
     if !unset.is_empty() {

@@ -21,9 +21,7 @@ pub struct Args {
 }
 
 pub fn run(Args { dir }: Args) -> Result<()> {
-    let program = env::current_exe()
-        .and_then(fs::read)
-        .context("cannot read this program's own file")?;
+    let program = env::current_exe().and_then(fs::read).context("cannot read this program's own file")?;
     let (plugins, configs) = match dir {
         Some(dir) => (dir, Vec::new()),
         None => user_places()?,
@@ -61,8 +59,7 @@ pub fn write_program(path: &Path, content: &[u8]) -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(content)?;
         #[cfg(unix)]
-        file.as_file()
-            .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+        file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
         file.persist(path)?;
         Ok(())
     };
@@ -76,13 +73,9 @@ fn user_places() -> Result<(PathBuf, Vec<PathBuf>)> {
     } else {
         ("HOME", ".terraform.d", [".terraformrc", ".tofurc"])
     };
-    let path_in = |name| {
-        Some(PathBuf::from(
-            env::var_os(name).filter(|it| !it.is_empty())?,
-        ))
-    };
-    let home = path_in(variable)
-        .with_context(|| format!("{variable} is not set. Set it, or name a folder with --dir"))?;
+    let path_in = |name| Some(PathBuf::from(env::var_os(name).filter(|it| !it.is_empty())?));
+    let home =
+        path_in(variable).with_context(|| format!("{variable} is not set. Set it, or name a folder with --dir"))?;
     let configs = match path_in("TF_CLI_CONFIG_FILE") {
         Some(file) => vec![file],
         None => configs.map(|name| home.join(name)).into(),
@@ -109,7 +102,9 @@ fn install(plugins: &Path, program: &[u8]) -> Result<Vec<String>> {
             "It replaces another build of the same version, whose checksum your projects' lock files still hold.\n\
              In each project, delete the block for \"{ADDRESS}\" from .terraform.lock.hcl, and run init."
         ),
-        None if had_any => "A project's lock file keeps it on the version that it has. To move it on, run init -upgrade.".into(),
+        None if had_any => {
+            "A project's lock file keeps it on the version that it has. To move it on, run init -upgrade.".into()
+        }
         None => format!(
             "Name it in each module, and run tofu init or terraform init:\n\n  \
              terraform {{\n    required_providers {{\n      proxmox = {{ source = \"{ADDRESS}\" }}\n    }}\n  }}"
@@ -158,11 +153,7 @@ mod tests {
             hidden_by(config.path(), Path::new("/plugins")).is_some()
         };
         assert!(hides("provider_installation {\n  direct {}\n}\n"));
-        assert!(!hides(
-            "# provider_installation {}\ndisable_checkpoint = true\n"
-        ));
-        assert!(!hides(&format!(
-            "provider_installation {{\n  filesystem_mirror {{ include = [{ADDRESS:?}] }}\n}}\n"
-        )));
+        assert!(!hides("# provider_installation {}\ndisable_checkpoint = true\n"));
+        assert!(!hides(&format!("provider_installation {{\n  filesystem_mirror {{ include = [{ADDRESS:?}] }}\n}}\n")));
     }
 }

@@ -37,12 +37,7 @@ pub fn run() -> anyhow::Result<()> {
         Command::Import(args) => session::block_on(import::run(args)),
         Command::Doctor(args) => session::block_on(doctor::run(args)),
         Command::Completions { shell } => {
-            clap_complete::generate(
-                shell,
-                &mut Cli::command(),
-                "pveform",
-                &mut std::io::stdout(),
-            );
+            clap_complete::generate(shell, &mut Cli::command(), "pveform", &mut std::io::stdout());
             Ok(())
         }
     }

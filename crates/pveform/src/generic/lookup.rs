@@ -25,11 +25,7 @@ impl Generic {
     /// Keeps only these fields, whose names are separated by spaces, for a data source that shows less.
     pub fn showing(mut self, names: &str) -> Self {
         let table = &self.definition.table;
-        self.definition.table = names
-            .split(' ')
-            .filter_map(|name| table.field(name))
-            .cloned()
-            .collect();
+        self.definition.table = names.split(' ').filter_map(|name| table.field(name)).cloned().collect();
         self
     }
 
@@ -40,22 +36,12 @@ impl Generic {
             "id" => Some(field.clone()),
             _ => Some(field.clone().output()).filter(|field| !field.api.unreadable),
         };
-        let table = self
-            .definition
-            .table
-            .fields()
-            .iter()
-            .filter_map(derive)
-            .collect();
+        let table = self.definition.table.fields().iter().filter_map(derive).collect();
         let form = self.import.unwrap_or(self.id);
         self.definition = Definition {
             description,
             example: "",
-            example_arguments: self
-                .definition
-                .import_id
-                .and_then(|id| form.parse(id))
-                .into(),
+            example_arguments: self.definition.import_id.and_then(|id| form.parse(id)).into(),
             table,
             import_id: None,
             identity: None,
@@ -66,10 +52,7 @@ impl Generic {
 
     /// Add its outputs with [`Listing::column`] or [`Listing::rows`]. Keys in the list's path become arguments.
     pub fn listing(mut self, description: &'static str) -> Listing {
-        let keys = self
-            .list_template()
-            .keys()
-            .filter_map(|key| self.definition.table.field(key));
+        let keys = self.list_template().keys().filter_map(|key| self.definition.table.field(key));
         let arguments: Vec<_> = keys.map(argument).collect();
         let definition = match self.definition.flavour {
             Flavour::Sdk => Definition::sdk(description, arguments),
@@ -77,12 +60,7 @@ impl Generic {
         };
         let fields = self.definition.table.fields().iter().cloned();
         self.definition.table = fields.map(Field::output).collect();
-        Listing {
-            generic: self,
-            definition,
-            id: None,
-            outputs: Vec::new(),
-        }
+        Listing { generic: self, definition, id: None, outputs: Vec::new() }
     }
 }
 
@@ -104,10 +82,7 @@ impl Lookup {
     /// Adds a field, or replaces the one of that name.
     pub fn with(mut self, field: Field) -> Self {
         let table = &mut self.generic.definition.table;
-        let others = table
-            .fields()
-            .iter()
-            .filter(|other| other.name != field.name);
+        let others = table.fields().iter().filter(|other| other.name != field.name);
         *table = others.cloned().chain([field.clone()]).collect();
         self
     }
@@ -136,10 +111,7 @@ impl DataSource for Lookup {
 impl Listing {
     /// The fixed value of the data source's `id`.
     pub fn id(self, id: &'static str) -> Self {
-        Self {
-            id: Some(id),
-            ..self
-        }
+        Self { id: Some(id), ..self }
     }
 
     /// A list called `name` of each object's `field`.
@@ -166,13 +138,8 @@ impl Listing {
 
     /// A nested list called `name` of the objects themselves.
     pub fn rows(mut self, name: &'static str, doc: &'static str) -> Self {
-        let readable = self
-            .generic
-            .definition
-            .table
-            .fields()
-            .iter()
-            .filter(|field| !field.api.unreadable || field.name == "id");
+        let readable =
+            self.generic.definition.table.fields().iter().filter(|field| !field.api.unreadable || field.name == "id");
         let fields: Vec<_> = readable.cloned().collect();
         let rows = list(nested(name, fields)).output().doc(doc);
         self.outputs.push((rows, None));
@@ -191,24 +158,10 @@ impl Listing {
 
 impl Handler for Listing {
     fn definition(&self) -> Definition {
-        let own_id = self
-            .id
-            .filter(|_| self.definition.table.field("id").is_none())
-            .map(|_| id());
+        let own_id = self.id.filter(|_| self.definition.table.field("id").is_none()).map(|_| id());
         let outputs = self.outputs.iter().map(|(field, _)| field.clone());
-        let table = self
-            .definition
-            .table
-            .fields()
-            .iter()
-            .cloned()
-            .chain(own_id)
-            .chain(outputs)
-            .collect();
-        Definition {
-            table,
-            ..self.definition.clone()
-        }
+        let table = self.definition.table.fields().iter().cloned().chain(own_id).chain(outputs).collect();
+        Definition { table, ..self.definition.clone() }
     }
 }
 
@@ -218,12 +171,8 @@ impl DataSource for Listing {
         let generic = &self.generic;
         generic.require_version(cx).await?;
         let entries = generic.entries(cx, config).await?;
-        let ours = entries
-            .iter()
-            .filter(|entry| generic.foreign_constant(entry).is_none());
-        let mut objects: Vec<_> = ours
-            .map(|entry| generic.state_from(entry, config))
-            .collect();
+        let ours = entries.iter().filter(|entry| generic.foreign_constant(entry).is_none());
+        let mut objects: Vec<_> = ours.map(|entry| generic.state_from(entry, config)).collect();
         objects.sort_by_cached_key(|object| generic.id.fill(object));
         let outputs = self.outputs.iter().map(|(output, field)| {
             let cell = |object: &Value| field.map_or(object, |field| &object[field]).clone();

@@ -35,10 +35,7 @@ const IMPORTING: &str = "importing";
 
 /// The computed `id` of a framework type, which [`Generic`] fills in.
 pub fn id() -> Field {
-    string("id")
-        .computed()
-        .local()
-        .doc("Identifier of this object in the state.")
+    string("id").computed().local().doc("Identifier of this object in the state.")
 }
 
 pub struct Generic {
@@ -127,34 +124,22 @@ impl Generic {
 
     /// The form of `id`, and of the import id, such as `{user_id}!{token_name}`.
     pub fn id(self, template: &'static str) -> Self {
-        Self {
-            id: Template(template),
-            ..self
-        }
+        Self { id: Template(template), ..self }
     }
 
     /// The form of the import id, where it is not that of `id`.
     pub fn imported_as(self, template: &'static str) -> Self {
-        Self {
-            import: Some(Template(template)),
-            ..self
-        }
+        Self { import: Some(Template(template)), ..self }
     }
 
     pub fn created_by(self, method: Method, path: &'static str) -> Self {
-        Self {
-            create: (method, Template(path)),
-            ..self
-        }
+        Self { create: (method, Template(path)), ..self }
     }
 
     /// Refreshes from this list, such as `/access/users?full=1`, which is read once for each run.
     /// Its entries must hold every field. A list hides what we may not audit, so absence from it is confirmed.
     pub fn listed(self, list: &'static str) -> Self {
-        Self {
-            list: Some(Template(list)),
-            ..self
-        }
+        Self { list: Some(Template(list)), ..self }
     }
 
     /// A parameter of every create, such as `type=nfs`. An object that has another value is not of this type.
@@ -165,10 +150,7 @@ impl Generic {
 
     /// Sends the constants with updates too.
     pub fn repeating_constants(self) -> Self {
-        Self {
-            repeats_constants: true,
-            ..self
-        }
+        Self { repeats_constants: true, ..self }
     }
 
     pub fn updates(self, updates: Updates) -> Self {
@@ -177,34 +159,21 @@ impl Generic {
 
     /// Settings that always exist. Create is a PUT, destroy unsets what was set, and other keys are left alone.
     pub fn singleton(self) -> Self {
-        Self {
-            is_singleton: true,
-            create: (Method::PUT, self.path),
-            ..self
-        }
+        Self { is_singleton: true, create: (Method::PUT, self.path), ..self }
     }
 
     /// Destroying only forgets the object.
     pub fn kept_on_destroy(self) -> Self {
-        Self {
-            is_kept_on_destroy: true,
-            ..self
-        }
+        Self { is_kept_on_destroy: true, ..self }
     }
 
     /// The first version of Proxmox VE that has this type.
     pub fn since(self, major: u32, minor: u32) -> Self {
-        Self {
-            since: Some(Version(major, minor, 0)),
-            ..self
-        }
+        Self { since: Some(Version(major, minor, 0)), ..self }
     }
 
     pub fn hooks(self, hooks: impl Hooks + 'static) -> Self {
-        Self {
-            hooks: Box::new(hooks),
-            ..self
-        }
+        Self { hooks: Box::new(hooks), ..self }
     }
 
     async fn require_version(&self, cx: &Context) -> Result<()> {
@@ -217,16 +186,8 @@ impl Generic {
     /// Proxmox cannot tell us these settings, so after an import the configuration's word is taken for them.
     fn adopt_unreadable(&self, cx: &Context, plan: &mut Plan) {
         let table = &self.definition.table;
-        for field in table
-            .fields()
-            .iter()
-            .filter(|field| field.api.unreadable && plan.prior[&*field.name].is_null())
-        {
-            if let Some(position) = plan
-                .replace
-                .iter()
-                .position(|path| path.to_string() == field.name)
-            {
+        for field in table.fields().iter().filter(|field| field.api.unreadable && plan.prior[&*field.name].is_null()) {
+            if let Some(position) = plan.replace.iter().position(|path| path.to_string() == field.name) {
                 plan.replace.remove(position);
                 cx.warn(
                     format!("{} of {} is recorded but not applied", field.name, self.id.fill(&plan.prior)),
@@ -269,23 +230,11 @@ impl Resource for Generic {
         self.write(cx, change, Operation::Create).await
     }
 
-    async fn read(
-        &self,
-        cx: &Context,
-        state: &Value,
-        private: &mut Private,
-    ) -> Result<Option<Value>> {
+    async fn read(&self, cx: &Context, state: &Value, private: &mut Private) -> Result<Option<Value>> {
         let mut found = self.hooks.read(self, cx, state).await?;
-        if let Some(found) = found
-            .as_mut()
-            .filter(|_| self.is_singleton && private.get(IMPORTING).is_null())
-        {
-            let optional = self
-                .definition
-                .table
-                .fields()
-                .iter()
-                .filter(|field| !field.is_computed() && field.default.is_null());
+        if let Some(found) = found.as_mut().filter(|_| self.is_singleton && private.get(IMPORTING).is_null()) {
+            let optional =
+                self.definition.table.fields().iter().filter(|field| !field.is_computed() && field.default.is_null());
             for unmanaged in optional.filter(|field| state[&*field.name].is_null()) {
                 found.take(&unmanaged.name);
             }
@@ -302,11 +251,7 @@ impl Resource for Generic {
         if self.is_kept_on_destroy {
             return Ok(());
         }
-        let mut change = Change {
-            prior: state.clone(),
-            private: private.clone(),
-            ..Change::default()
-        };
+        let mut change = Change { prior: state.clone(), private: private.clone(), ..Change::default() };
         self.write(cx, &mut change, Operation::Delete).await
     }
 
@@ -314,10 +259,6 @@ impl Resource for Generic {
         let keys = self.import.unwrap_or(self.id).import(id)?;
         private.set(IMPORTED, true);
         private.set(IMPORTING, true);
-        Ok(self
-            .definition
-            .table
-            .schema(self.definition.flavour)
-            .conform(keys))
+        Ok(self.definition.table.schema(self.definition.flavour).conform(keys))
     }
 }

@@ -16,9 +16,8 @@ impl Generic {
             }
         } else {
             let fields = self.definition.table.fields().iter();
-            let left_out = fields.filter(|field| {
-                field.is_computed() && !field.api.unsent && change.config[&*field.name].is_null()
-            });
+            let left_out = fields
+                .filter(|field| field.is_computed() && !field.api.unsent && change.config[&*field.name].is_null());
             let names: Value = left_out.map(|field| &*field.name).collect();
             change.private.set(LEFT_OUT, names);
         }
@@ -28,15 +27,10 @@ impl Generic {
     pub(super) fn with_others_parts(&self, object: &Value, change: &Change, live: &Value) -> Value {
         let table = &self.definition.table;
         let found = table.read_api(live, &Value::Null);
-        let parts = table
-            .fields()
-            .iter()
-            .filter(|field| self.is_singleton && field.api.part.is_some());
+        let parts = table.fields().iter().filter(|field| self.is_singleton && field.api.part.is_some());
         parts
             .map(|field| &*field.name)
             .filter(|name| !change.prior[*name].is_set() && !change.planned[*name].is_set())
-            .fold(object.clone(), |object, name| {
-                object.with(name, &found[name])
-            })
+            .fold(object.clone(), |object, name| object.with(name, &found[name]))
     }
 }

@@ -6,10 +6,7 @@ use tf_plugin::{Diagnostic, Result, Value};
 use crate::table::Table;
 
 pub fn invalid_import_id(id: &str, forms: &str) -> Diagnostic {
-    Diagnostic::error(
-        "Invalid import id",
-        format!("{id:?} does not have the form {forms}."),
-    )
+    Diagnostic::error("Invalid import id", format!("{id:?} does not have the form {forms}."))
 }
 
 #[derive(Clone, Copy)]
@@ -23,11 +20,7 @@ impl Template {
 
     pub fn fill(self, object: &Value) -> String {
         let piece = |(index, text): (usize, &str)| {
-            if index % 2 == 0 {
-                text.into()
-            } else {
-                object[text].to_string()
-            }
+            if index % 2 == 0 { text.into() } else { object[text].to_string() }
         };
         self.0.split(['{', '}']).enumerate().map(piece).collect()
     }
@@ -59,18 +52,12 @@ impl Template {
     /// The API path, each key escaped, and the parameters after a `?`.
     pub(super) fn target(self, table: &Table, object: &Value) -> (Path, Params) {
         let (path, query) = self.0.split_once('?').unwrap_or((self.0, ""));
-        let segments: Vec<_> = Self(path)
-            .keys()
-            .map(|key| object[key].to_string())
-            .collect();
+        let segments: Vec<_> = Self(path).keys().map(|key| object[key].to_string()).collect();
         let mut params = Params::new();
         for (name, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {
             params.set(name, Self(value).fill(object));
         }
-        for field in query
-            .split('&')
-            .filter_map(|key| table.field(key.strip_prefix('{')?.strip_suffix('}')?))
-        {
+        for field in query.split('&').filter_map(|key| table.field(key.strip_prefix('{')?.strip_suffix('}')?)) {
             params.set(field.api_key(), object[&*field.name].to_string());
         }
         (Path::fill(path, &segments), params)
@@ -78,18 +65,11 @@ impl Template {
 
     /// Without its query or, if it has none, its last segment.
     pub(super) fn parent(self) -> Self {
-        Self(
-            self.0
-                .split_once('?')
-                .or(self.0.rsplit_once('/'))
-                .map_or("", |(parent, _)| parent),
-        )
+        Self(self.0.split_once('?').or(self.0.rsplit_once('/')).map_or("", |(parent, _)| parent))
     }
 
     pub(super) fn last_key(self) -> Self {
         let braces = self.0.rfind('{').zip(self.0.rfind('}'));
-        braces
-            .and_then(|(open, close)| self.0.get(open..=close))
-            .map_or(self, Self)
+        braces.and_then(|(open, close)| self.0.get(open..=close)).map_or(self, Self)
     }
 }

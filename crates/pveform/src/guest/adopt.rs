@@ -22,9 +22,7 @@ impl Guest {
         let Ok(place) = self.0.place(state) else {
             return Value::Null;
         };
-        Value::empty()
-            .with("vm_id", place.id.get())
-            .with("place", serde_json::to_value(place).ok())
+        Value::empty().with("vm_id", place.id.get()).with("place", serde_json::to_value(place).ok())
     }
 
     /// Takes the dialect's own form of id, or the guest's number alone.
@@ -53,13 +51,8 @@ impl Guest {
             ));
         };
         let earlier = Memory::load(&std::mem::take(&mut moved.private));
-        Memory {
-            imported: true,
-            uuid: earlier.uuid,
-            nonce: earlier.nonce,
-            ..Memory::default()
-        }
-        .store(&mut moved.private);
+        Memory { imported: true, uuid: earlier.uuid, nonce: earlier.nonce, ..Memory::default() }
+            .store(&mut moved.private);
         moved.state = self.0.identify(Value::empty(), &place);
         Ok(())
     }
@@ -73,19 +66,11 @@ pub struct Finder {
 
 impl Finder {
     pub fn new(dialect: impl Dialect + 'static) -> Self {
-        Self {
-            resource: dialect.definition(),
-            dialect: Box::new(dialect),
-        }
+        Self { resource: dialect.definition(), dialect: Box::new(dialect) }
     }
 
     /// The guest, unless it has gone or lacks a tag.
-    async fn read(
-        &self,
-        guests: &Guests,
-        place: &Place,
-        tags: &[&str],
-    ) -> pve::Result<Option<Observed>> {
+    async fn read(&self, guests: &Guests, place: &Place, tags: &[&str]) -> pve::Result<Option<Observed>> {
         if !tags.is_empty() {
             // The cluster's list learns of tags late, where the node's knows them at once.
             let listed = guests.on_node(&place.node, place.kind).await?;
@@ -145,18 +130,14 @@ impl Lister for Finder {
                 && allows("pool_ids", pool.as_deref().unwrap_or_default())
                 && allows("vm_ids", &place.id.to_string())
         };
-        let places: Vec<Place> = (members.values().filter(wanted))
-            .map(|member| member.place.clone())
-            .collect();
+        let places: Vec<Place> = (members.values().filter(wanted)).map(|member| member.place.clone()).collect();
         let tags: &Vec<&str> = &config["tags"].strings().flat_map(keys::words).collect();
         let mut reads = stream::iter(places)
             .map(|place| async move {
                 match self.read(guests, &place, tags).await {
                     Ok(guest) => Ok((guest, None)),
                     Err(error) if error.status() == Some(595) => Ok((None, Some(place.node))),
-                    Err(error) => {
-                        Err(Diagnostic::from(error).context(format!("Could not read {place}")))
-                    }
+                    Err(error) => Err(Diagnostic::from(error).context(format!("Could not read {place}"))),
                 }
             })
             .buffered(READS_AT_ONCE)
@@ -170,10 +151,7 @@ impl Lister for Finder {
             cx.progress(found.len().to_string());
         }
         for node in down {
-            cx.warn(
-                format!("The node {node} does not answer"),
-                "Its guests are left out.",
-            );
+            cx.warn(format!("The node {node} does not answer"), "Its guests are left out.");
         }
         Ok(found)
     }

@@ -12,10 +12,7 @@ impl Operation<'_> {
     pub(super) async fn create(&self, change: &mut Change) -> Result<()> {
         let _turn = self.turn().await?;
         let guests = self.guests(&change.planned)?;
-        let mut memory = Memory {
-            made_here: true,
-            ..Memory::default()
-        };
+        let mut memory = Memory { made_here: true, ..Memory::default() };
         let outcome = self.make(&guests, change, &mut memory).await;
         self.pass_on_warnings(&guests);
         memory.store(&mut change.private);
@@ -26,34 +23,17 @@ impl Operation<'_> {
         let (planned, config) = (change.planned.clone(), change.config.clone());
         let creation = self.dialect.creation(&planned, &config)?;
         let mut spec = self.dialect.lower(self.table, &planned, &Value::Null)?;
-        self.dialect
-            .complete(&mut spec, &Value::Null, &planned, &config, creation.id);
+        self.dialect.complete(&mut spec, &Value::Null, &planned, &config, creation.id);
         spec.node.get_or_insert_with(|| creation.node.clone());
         if let Some(id) = creation.id.filter(|_| self.dialect.recycles(&planned))
-            && let Some(guest) = guests
-                .find(&Place {
-                    kind: self.dialect.kind(),
-                    id,
-                    node: creation.node.clone(),
-                })
-                .await?
+            && let Some(guest) =
+                guests.find(&Place { kind: self.dialect.kind(), id, node: creation.node.clone() }).await?
         {
             change.state = self.dialect.identify(planned.clone(), &guest.place);
-            return self
-                .finish(guests, guest, spec, &creation, change, memory)
-                .await;
+            return self.finish(guests, guest, spec, &creation, change, memory).await;
         }
         let random_ids = self.cx.settings()?.random_vm_ids.clone();
-        let place = match guests
-            .create(
-                &creation.origin,
-                &creation.node,
-                creation.id,
-                random_ids,
-                &mut spec,
-            )
-            .await
-        {
+        let place = match guests.create(&creation.origin, &creation.node, creation.id, random_ids, &mut spec).await {
             Ok(place) => place,
             Err(unborn) => {
                 if let Some((place, nonce)) = unborn.perhaps {
@@ -66,22 +46,14 @@ impl Operation<'_> {
         change.state = self.dialect.identify(planned.clone(), &place);
         memory.node = Some(creation.node.clone());
         if creation.id.is_none() {
-            self.dialect
-                .complete(&mut spec, &Value::Null, &planned, &config, Some(place.id));
+            self.dialect.complete(&mut spec, &Value::Null, &planned, &config, Some(place.id));
         }
 
         let unread = |cause| {
-            self.diagnostic(
-                &planned,
-                Problem::failed(format!("{place} was made, but could not be read"), &cause),
-            )
+            self.diagnostic(&planned, Problem::failed(format!("{place} was made, but could not be read"), &cause))
         };
-        let guest = guests
-            .read_new(&place, spec.pool.value())
-            .await
-            .map_err(unread)?;
-        self.finish(guests, guest, spec, &creation, change, memory)
-            .await
+        let guest = guests.read_new(&place, spec.pool.value()).await.map_err(unread)?;
+        self.finish(guests, guest, spec, &creation, change, memory).await
     }
 
     /// Brings a guest that has just become ours to its spec.
@@ -95,10 +67,7 @@ impl Operation<'_> {
         memory: &mut Memory,
     ) -> Result<()> {
         let planned = change.planned.clone();
-        let blank = is_blank(
-            &creation.origin,
-            &self.dialect.lower(self.table, &planned, &Value::Null)?,
-        );
+        let blank = is_blank(&creation.origin, &self.dialect.lower(self.table, &planned, &Value::Null)?);
         memory.seeded |= spec.seed.value().is_some();
         let mut outcome = guests.converge(&mut guest, spec).await;
         if outcome.is_ok() {
@@ -114,8 +83,7 @@ impl Operation<'_> {
         memory.seen = Some(guest.for_planning());
         change.state = self.lift(&guest, &planned, false);
         outcome.map_err(|problem| self.diagnostic(&planned, problem))?;
-        self.await_addresses(guests, &guest, change, memory, blank)
-            .await;
+        self.await_addresses(guests, &guest, change, memory, blank).await;
         Ok(())
     }
 
@@ -125,20 +93,11 @@ impl Operation<'_> {
         let mut memory = Memory::load(&change.private);
         let outcome = self.change(&guests, change, &mut memory).await;
         self.pass_on_warnings(&guests);
-        Memory {
-            stop_announced: false,
-            ..memory
-        }
-        .store(&mut change.private);
+        Memory { stop_announced: false, ..memory }.store(&mut change.private);
         outcome
     }
 
-    async fn change(
-        &self,
-        guests: &Guests,
-        change: &mut Change,
-        memory: &mut Memory,
-    ) -> Result<()> {
+    async fn change(&self, guests: &Guests, change: &mut Change, memory: &mut Memory) -> Result<()> {
         let place = self.dialect.place(&change.prior)?;
         let gone = || {
             Diagnostic::error(
@@ -146,55 +105,35 @@ impl Operation<'_> {
                 "It was deleted after the plan was made. Plan again.",
             )
         };
-        let mut guest = self
-            .find(guests, &change.prior, memory)
-            .await?
-            .ok_or_else(gone)?;
-        self.keep_hidden_pool(guests, &mut guest, &change.prior)
-            .await?;
+        let mut guest = self.find(guests, &change.prior, memory).await?.ok_or_else(gone)?;
+        self.keep_hidden_pool(guests, &mut guest, &change.prior).await?;
         let mut spec = self.update_spec(&change.prior, &change.planned, &change.config, memory)?;
         if !memory.stop_announced && matches!(spec.restart, Restart::Allowed { .. }) {
-            spec.restart = Restart::Refused {
-                because: "the plan did not announce that".to_owned(),
-            };
+            spec.restart = Restart::Refused { because: "the plan did not announce that".to_owned() };
         }
 
         memory.seeded |= spec.seed.value().is_some();
         let outcome = guests.converge(&mut guest, spec).await;
         memory.uuid = guest.uuid();
         memory.seen = Some(guest.for_planning());
-        memory.restart_cut_short =
-            outcome.is_err() && (memory.stop_announced || memory.restart_cut_short);
+        memory.restart_cut_short = outcome.is_err() && (memory.stop_announced || memory.restart_cut_short);
         if let Err(problem) = outcome {
             let shape = self.dialect.widen(&change.prior, &change.planned);
-            change.state = self
-                .cx
-                .definition()
-                .refreshed(&change.prior, self.lift(&guest, &shape, false));
+            change.state = self.cx.definition().refreshed(&change.prior, self.lift(&guest, &shape, false));
             // A migration that we made is no move behind our back.
             if guest.place.node != place.node {
                 memory.node = Some(guest.place.node.clone());
             }
             return Err(self.diagnostic(&change.planned, problem));
         }
-        let configured = change.config[self.names.node]
-            .non_empty()
-            .unwrap_or(&guest.place.node)
-            .to_owned();
-        (memory.imported, memory.moved, memory.node) =
-            (false, configured != guest.place.node, Some(configured));
+        let configured = change.config[self.names.node].non_empty().unwrap_or(&guest.place.node).to_owned();
+        (memory.imported, memory.moved, memory.node) = (false, configured != guest.place.node, Some(configured));
         change.state = self.lift(&guest, &change.planned, false);
-        if self
-            .names
-            .addresses
-            .iter()
-            .any(|name| change.planned[*name].is_unknown())
-        {
+        if self.names.addresses.iter().any(|name| change.planned[*name].is_unknown()) {
             self.await_cloud_init(guests, &guest, &change.planned)
                 .await
                 .map_err(|problem| self.diagnostic(&change.planned, problem))?;
-            self.await_addresses(guests, &guest, change, memory, false)
-                .await;
+            self.await_addresses(guests, &guest, change, memory, false).await;
         }
         Ok(())
     }
@@ -213,12 +152,7 @@ impl Operation<'_> {
     }
 
     /// The guest in `state`, and no other that has its id.
-    async fn find(
-        &self,
-        guests: &Guests,
-        state: &Value,
-        memory: &Memory,
-    ) -> Result<Option<Observed>> {
+    async fn find(&self, guests: &Guests, state: &Value, memory: &Memory) -> Result<Option<Observed>> {
         let place = self.dialect.place(state)?;
         let unread = |error| Diagnostic::from(error).context(format!("Could not read {place}"));
         let Some(mut guest) = guests.find(&place).await.map_err(unread)? else {
@@ -231,12 +165,7 @@ impl Operation<'_> {
         Ok(Some(guest).filter(|guest| memory.owns(guest)))
     }
 
-    async fn await_cloud_init(
-        &self,
-        guests: &Guests,
-        guest: &Observed,
-        planned: &Value,
-    ) -> Result<(), Problem> {
+    async fn await_cloud_init(&self, guests: &Guests, guest: &Observed, planned: &Value) -> Result<(), Problem> {
         match self.dialect.cloud_init_wait(planned) {
             Some(limit) if guest.running => guests.await_cloud_init(guest, limit).await,
             _ => Ok(()),
@@ -256,16 +185,11 @@ impl Operation<'_> {
             .address_wait(&change.planned, &change.config, guest)
             .filter(|_| guest.running && guest.reports_addresses());
         let addresses = match wait {
-            Some(wait) => {
-                guests
-                    .await_addresses(guest, &pve_guest::AddressWait { blank, ..wait })
-                    .await
-            }
+            Some(wait) => guests.await_addresses(guest, &pve_guest::AddressWait { blank, ..wait }).await,
             None => None,
         };
         memory.answered = Some(addresses.is_some());
-        self.dialect
-            .show_addresses(&mut change.state, guest, addresses.as_ref());
+        self.dialect.show_addresses(&mut change.state, guest, addresses.as_ref());
     }
 
     /// A written `pm_parallel` limits how many guests are changed at once.
@@ -273,12 +197,7 @@ impl Operation<'_> {
         let Some(limit) = self.cx.settings()?.parallel else {
             return Ok(None);
         };
-        Ok(Some(
-            self.cx
-                .client()?
-                .acquire(Contended::Named("guest operations".to_owned(), limit))
-                .await?,
-        ))
+        Ok(Some(self.cx.client()?.acquire(Contended::Named("guest operations".to_owned(), limit)).await?))
     }
 }
 
@@ -288,7 +207,5 @@ fn is_blank(origin: &Origin, spec: &Spec) -> bool {
     matches!(origin, Origin::Blank)
         && spec.cloud_init.value().is_none()
         && spec.seed.value().is_none()
-        && volumes.all(|volume| {
-            volume.import_from.is_none() && !matches!(volume.content, Content::Named(_))
-        })
+        && volumes.all(|volume| volume.import_from.is_none() && !matches!(volume.content, Content::Named(_)))
 }

@@ -26,13 +26,7 @@ pub enum Silence {
 }
 
 /// Adds what `object` asks for to `spec`. What `earlier` managed is managed still.
-pub fn lower(
-    table: &Table,
-    object: &Value,
-    earlier: &Value,
-    silence: Silence,
-    spec: &mut Spec,
-) -> Result<()> {
+pub fn lower(table: &Table, object: &Value, earlier: &Value, silence: Silence, spec: &mut Spec) -> Result<()> {
     for field in bound(table) {
         let (value, earlier) = (&object[&*field.name], &earlier[&*field.name]);
         let Some(inner) = field.shape.table() else {
@@ -50,19 +44,15 @@ pub fn lower(
         }
         if !is_single(field) {
             for (index, item) in value.items().iter().enumerate() {
-                spec.settings
-                    .insert(slot_of(field, index, item), property_string(inner, item)?);
+                spec.settings.insert(slot_of(field, index, item), property_string(inner, item)?);
             }
             continue;
         }
         let item = match (&value[0], silence) {
             (item, _) if item.is_set() => item.clone(),
-            (_, Silence::Untouched) if earlier[0].is_set() => Value::object(
-                inner
-                    .fields()
-                    .iter()
-                    .map(|field| (&*field.name, Value::Unknown)),
-            ),
+            (_, Silence::Untouched) if earlier[0].is_set() => {
+                Value::object(inner.fields().iter().map(|field| (&*field.name, Value::Unknown)))
+            }
             (_, Silence::Default) if field.api.always_sent => inner.with_defaults(Value::empty()),
             (_, Silence::Inherited) if field.api.always_sent && earlier[0].is_set() => {
                 inner.with_defaults(Value::empty())
@@ -72,37 +62,21 @@ pub fn lower(
         if is_flat(field) {
             lower_flat(inner, &item, &earlier[0], silence, spec)?;
         } else {
-            spec.settings
-                .insert(field.api_key().to_owned(), property_string(inner, &item)?);
+            spec.settings.insert(field.api_key().to_owned(), property_string(inner, &item)?);
         }
     }
     Ok(())
 }
 
-fn lower_flat(
-    table: &Table,
-    object: &Value,
-    earlier: &Value,
-    silence: Silence,
-    spec: &mut Spec,
-) -> Result<()> {
-    let (blocks, scalars): (Vec<_>, Vec<_>) =
-        bound(table).partition(|field| field.shape.table().is_some());
+fn lower_flat(table: &Table, object: &Value, earlier: &Value, silence: Silence, spec: &mut Spec) -> Result<()> {
+    let (blocks, scalars): (Vec<_>, Vec<_>) = bound(table).partition(|field| field.shape.table().is_some());
     for field in scalars {
         let name = &*field.name;
-        if !(is_inherited(field, &object[name], silence)
-            && is_inherited(field, &earlier[name], silence))
-        {
+        if !(is_inherited(field, &object[name], silence) && is_inherited(field, &earlier[name], silence)) {
             lower_scalar(field, &object[name], spec)?;
         }
     }
-    lower(
-        &blocks.into_iter().cloned().collect(),
-        object,
-        earlier,
-        silence,
-        spec,
-    )
+    lower(&blocks.into_iter().cloned().collect(), object, earlier, silence, spec)
 }
 
 /// Within a block that a clone writes, a key of its own that is left empty stays the template's.
@@ -123,10 +97,8 @@ fn lower_scalar(field: &Field, value: &Value, spec: &mut Spec) -> Result<()> {
         (None, true) => drop(spec.settings.insert(key.to_owned(), Want::Keep)),
         (None, false) => spec.set(key, text(field, value)?.unwrap_or_default()),
         (Some(part), kept) => {
-            let setting = spec
-                .settings
-                .entry(key.to_owned())
-                .or_insert(Want::Set(Setting::Properties(Properties::new())));
+            let setting =
+                spec.settings.entry(key.to_owned()).or_insert(Want::Set(Setting::Properties(Properties::new())));
             if let (Want::Set(Setting::Properties(properties)), false) = (setting, kept) {
                 properties.insert(part.to_owned(), property(field, value)?);
             }
@@ -144,13 +116,9 @@ fn property_string(table: &Table, object: &Value) -> Result<Want<Setting>> {
 
 /// `object` as the properties of one string, with those of the flat blocks in it.
 pub fn properties(table: &Table, object: &Value) -> Result<Properties> {
-    let named = table
-        .api_fields(object)
-        .into_iter()
-        .filter(|(field, value)| !field.api.unsent && !is_kept(field, value));
-    named
-        .map(|(field, value)| Ok((field.api_key().to_owned(), property(field, value)?)))
-        .collect()
+    let named =
+        table.api_fields(object).into_iter().filter(|(field, value)| !field.api.unsent && !is_kept(field, value));
+    named.map(|(field, value)| Ok((field.api_key().to_owned(), property(field, value)?))).collect()
 }
 
 fn property(field: &Field, value: &Value) -> Result<Option<String>> {
@@ -160,9 +128,7 @@ fn property(field: &Field, value: &Value) -> Result<Option<String>> {
 }
 
 fn text(field: &Field, value: &Value) -> Result<Option<String>> {
-    let values = field
-        .to_api(value, &Value::Null)
-        .map_err(|error| error.context(format!("Invalid {}", field.name)))?;
+    let values = field.to_api(value, &Value::Null).map_err(|error| error.context(format!("Invalid {}", field.name)))?;
     Ok(values.into_iter().next())
 }
 
@@ -186,22 +152,18 @@ fn lift_fields(
         let value = match field.shape.table() {
             None if hidden(field, prior) => continue,
             None => {
-                let parsed = field
-                    .api
-                    .part
-                    .map(|part| (part, guest.properties(field.api_key())));
-                let raw = parsed.as_ref().map_or_else(
-                    || guest.get(field.api_key()),
-                    |(part, properties)| properties.get(part),
-                );
+                let parsed = field.api.part.map(|part| (part, guest.properties(field.api_key())));
+                let raw = parsed
+                    .as_ref()
+                    .map_or_else(|| guest.get(field.api_key()), |(part, properties)| properties.get(part));
                 field.read_api(&raw.into(), prior)
             }
             Some(_) if silence != Silence::Default && prior.is_zero() && !field.is_computed() => {
                 continue;
             }
-            Some(inner) if is_single(field) => lift_block(field, inner, guest, &prior[0], silence)
-                .into_iter()
-                .collect(),
+            Some(inner) if is_single(field) => {
+                lift_block(field, inner, guest, &prior[0], silence).into_iter().collect()
+            }
             Some(inner) => lift_slots(field, inner, guest, prior, silence),
         };
         object.set(&*field.name, value);
@@ -209,86 +171,48 @@ fn lift_fields(
     object
 }
 
-fn lift_block(
-    field: &Field,
-    table: &Table,
-    guest: &Observed,
-    prior: &Value,
-    silence: Silence,
-) -> Option<Value> {
+fn lift_block(field: &Field, table: &Table, guest: &Observed, prior: &Value, silence: Silence) -> Option<Value> {
     let read = |guest: &Observed| match is_flat(field) {
-        true => lift_fields(table, guest, prior, silence, |field, prior| {
-            is_inherited(field, prior, silence)
-        }),
+        true => lift_fields(table, guest, prior, silence, |field, prior| is_inherited(field, prior, silence)),
         false => read_slot(table, guest, field.api_key(), prior),
     };
     let found = read(guest);
     if !is_flat(field) && !field.api.always_sent && !field.is_computed() {
-        let asks_nothing = || {
-            properties(table, prior)
-                .is_ok_and(|properties| properties.values().all(Option::is_none))
-        };
-        let shown = guest.get(field.api_key()).is_some()
-            || (prior.is_set() && (is_disabled(table, prior) || asks_nothing()));
+        let asks_nothing = || properties(table, prior).is_ok_and(|properties| properties.values().all(Option::is_none));
+        let shown =
+            guest.get(field.api_key()).is_some() || (prior.is_set() && (is_disabled(table, prior) || asks_nothing()));
         return shown.then_some(found);
     }
     // What Proxmox generates, such as a uuid, is no reason to show a block.
     let is_generated = |field: &Field| field.is_computed() && field.api.absent.is_null();
     let blank = || read(&Observed::new(guest.place.clone()));
     let says_something = |blank: Value| {
-        table.fields().iter().any(|field| {
-            !is_generated(field)
-                && !field.same(Flavour::Sdk, &blank[&*field.name], &found[&*field.name])
-        })
+        table
+            .fields()
+            .iter()
+            .any(|field| !is_generated(field) && !field.same(Flavour::Sdk, &blank[&*field.name], &found[&*field.name]))
     };
     (prior.is_set() || says_something(blank())).then_some(found)
 }
 
-fn lift_slots(
-    field: &Field,
-    table: &Table,
-    guest: &Observed,
-    prior: &Value,
-    silence: Silence,
-) -> Value {
+fn lift_slots(field: &Field, table: &Table, guest: &Observed, prior: &Value, silence: Silence) -> Value {
     let all = silence == Silence::Default || field.is_computed();
     let slots = guest.slots(field.api_key());
     if let Some(key) = field.key {
         let prior_of = |slot: &str| prior.items().iter().find(|item| item[key] == slot);
-        let shown = slots
-            .into_iter()
-            .filter(|slot| all || prior_of(slot).is_some());
+        let shown = slots.into_iter().filter(|slot| all || prior_of(slot).is_some());
         return shown
-            .map(|slot| {
-                read_slot(table, guest, slot, prior_of(slot).unwrap_or(&Value::Null))
-                    .with(key, slot)
-            })
+            .map(|slot| read_slot(table, guest, slot, prior_of(slot).unwrap_or(&Value::Null)).with(key, slot))
             .collect();
     }
-    let used = slots
-        .into_iter()
-        .filter_map(keys::index)
-        .filter(|index| all || *index < prior.items().len());
+    let used = slots.into_iter().filter_map(keys::index).filter(|index| all || *index < prior.items().len());
     let meant_empty = |item: &Value| {
         is_disabled(table, item)
-            || properties(table, item)
-                .is_ok_and(|properties| properties.values().all(Option::is_none))
+            || properties(table, item).is_ok_and(|properties| properties.values().all(Option::is_none))
     };
-    let count = used
-        .chain(prior.items().iter().rposition(meant_empty))
-        .max()
-        .map_or(0, |last| last + 1)
-        .min(MOST_SLOTS);
-    (0..count)
-        .map(|index| {
-            read_slot(
-                table,
-                guest,
-                &format!("{}{index}", field.api_key()),
-                &prior[index],
-            )
-        })
-        .collect()
+    let count =
+        used.chain(prior.items().iter().rposition(meant_empty)).max().map_or(0, |last| last + 1).min(MOST_SLOTS);
+    (0..count).map(|index| read_slot(table, guest, &format!("{}{index}", field.api_key()), &prior[index])).collect()
 }
 
 /// No family has more, so a larger number in a reply must not size a list.
@@ -310,18 +234,10 @@ fn read_slot(table: &Table, guest: &Observed, slot: &str, prior: &Value) -> Valu
 pub fn read_properties(table: &Table, properties: &PropertyString, prior: &Value) -> Value {
     let reply = Value::object(properties.iter().map(|(name, value)| (name, value.into())));
     let mut object = table.read_api(&reply, prior);
-    for (field, inner) in table
-        .fields()
-        .iter()
-        .filter(|field| is_flat(field))
-        .filter_map(|field| Some((field, field.shape.table()?)))
+    for (field, inner) in
+        table.fields().iter().filter(|field| is_flat(field)).filter_map(|field| Some((field, field.shape.table()?)))
     {
-        if prior[&*field.name].is_zero()
-            && !inner
-                .fields()
-                .iter()
-                .any(|part| reply[part.api_key()].is_set())
-        {
+        if prior[&*field.name].is_zero() && !inner.fields().iter().any(|part| reply[part.api_key()].is_set()) {
             object.take(&field.name);
         }
     }
@@ -330,20 +246,15 @@ pub fn read_properties(table: &Table, properties: &PropertyString, prior: &Value
 
 /// The dotted path of the field that is bound to `key`.
 pub fn attribute(table: &Table, key: &str) -> Option<String> {
-    table
-        .fields()
-        .iter()
-        .find_map(|field| match field.shape.table() {
-            Some(inner) if is_flat(field) => {
-                Some(format!("{}.{}", field.name, attribute(inner, key)?))
-            }
-            Some(_) if !is_single(field) && keys::index(key).is_some() => {
-                (field.api_key() == keys::family(key)).then(|| field.name.to_string())
-            }
-            _ => (field.api.key.is_some() || !field.api.unsent)
-                .then(|| field.name.to_string())
-                .filter(|_| field.api_key() == key),
-        })
+    table.fields().iter().find_map(|field| match field.shape.table() {
+        Some(inner) if is_flat(field) => Some(format!("{}.{}", field.name, attribute(inner, key)?)),
+        Some(_) if !is_single(field) && keys::index(key).is_some() => {
+            (field.api_key() == keys::family(key)).then(|| field.name.to_string())
+        }
+        _ => (field.api.key.is_some() || !field.api.unsent)
+            .then(|| field.name.to_string())
+            .filter(|_| field.api_key() == key),
+    })
 }
 
 /// Plans as the guest has it, or as unknown, whatever `config` leaves out: [`Silence::Untouched`].
@@ -354,12 +265,9 @@ pub fn leave_untouched(table: &Table, config: &Value, prior: &Value, planned: &m
             Some(inner) => {
                 for (index, item) in planned.items_mut(name).iter_mut().enumerate() {
                     let among = |items: &'_ Value| {
-                        field.key.map_or(Some(index), |key| {
-                            items
-                                .items()
-                                .iter()
-                                .position(|other| other[key] == item[key])
-                        })
+                        field
+                            .key
+                            .map_or(Some(index), |key| items.items().iter().position(|other| other[key] == item[key]))
                     };
                     let [config, prior] = [&config[name], &prior[name]]
                         .map(|items| among(items).map_or(&Value::Null, |index| &items[index]));
@@ -368,33 +276,18 @@ pub fn leave_untouched(table: &Table, config: &Value, prior: &Value, planned: &m
                     }
                 }
             }
-            None if field.api.unsent
-                || field.presence == Presence::Computed
-                || !config[name].is_null() => {}
-            None => planned.set(
-                name,
-                if prior.is_set() {
-                    prior[name].clone()
-                } else {
-                    Value::Unknown
-                },
-            ),
+            None if field.api.unsent || field.presence == Presence::Computed || !config[name].is_null() => {}
+            None => planned.set(name, if prior.is_set() { prior[name].clone() } else { Value::Unknown }),
         }
     }
 }
 
 fn bound(table: &Table) -> impl Iterator<Item = &Field> {
-    table
-        .fields()
-        .iter()
-        .filter(|field| !field.api.unsent && field.presence != Presence::Computed)
+    table.fields().iter().filter(|field| !field.api.unsent && field.presence != Presence::Computed)
 }
 
 fn slot_of(field: &Field, index: usize, item: &Value) -> String {
-    field.key.map_or_else(
-        || format!("{}{index}", field.api_key()),
-        |key| item[key].to_string(),
-    )
+    field.key.map_or_else(|| format!("{}{index}", field.api_key()), |key| item[key].to_string())
 }
 
 fn is_single(field: &Field) -> bool {
@@ -406,10 +299,7 @@ fn is_flat(field: &Field) -> bool {
 }
 
 fn is_default(field: &Field, value: &Value) -> bool {
-    !field.is_computed()
-        && (value.is_null()
-            || *value == field.default
-            || (value.is_zero() && field.default.is_zero()))
+    !field.is_computed() && (value.is_null() || *value == field.default || (value.is_zero() && field.default.is_zero()))
 }
 
 /// A computed field that has no value leaves the choice to Proxmox.

@@ -9,45 +9,29 @@ use pve_guest::keys;
 
 use crate::prelude::*;
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// What Proxmox shows for any password, and what a peer may keep in its state.
 pub const MASK: &str = "**********";
 
 pub fn description() -> Field {
-    string("description")
-        .length(0..=8192)
-        .normalize(|text| text.replace("\r\n", "\n").trim().to_owned())
+    string("description").length(0..=8192).normalize(|text| text.replace("\r\n", "\n").trim().to_owned())
 }
 
 /// One tag. Wrap it in a list or a set.
 pub fn tag() -> Field {
     string("tags")
         .normalize(|tag| tag.trim().to_owned())
-        .pattern(
-            r"[\w][\w+.-]*([,; ]+[\w][\w+.-]*)*",
-            "a tag of letters, digits and the marks _ + . -",
-        )
+        .pattern(r"[\w][\w+.-]*([,; ]+[\w][\w+.-]*)*", "a tag of letters, digits and the marks _ + . -")
         .same_if(|prior, new| tag_set(prior) == tag_set(new))
         .convert(
-            |tags| {
-                keys::words(&tags.strings().collect::<Vec<_>>().join(";"))
-                    .join(";")
-                    .into()
-            },
+            |tags| keys::words(&tags.strings().collect::<Vec<_>>().join(";")).join(";").into(),
             |text| keys::words(text.text()).into(),
         )
 }
 
 fn tag_set(tags: &Value) -> BTreeSet<String> {
-    tags.strings()
-        .flat_map(keys::words)
-        .map(str::to_lowercase)
-        .collect()
+    tags.strings().flat_map(keys::words).map(str::to_lowercase).collect()
 }
 
 pub fn dns_name(name: &'static str) -> Field {
@@ -60,17 +44,11 @@ pub fn dns_name(name: &'static str) -> Field {
 pub fn mac_address(name: &'static str) -> Field {
     string(name)
         .normalize(|mac| mac.trim().to_ascii_uppercase().replace('-', ":"))
-        .pattern(
-            "([0-9A-F]{2}(:[0-9A-F]{2}){5})?",
-            "a MAC address, such as BC:24:11:00:00:01",
-        )
+        .pattern("([0-9A-F]{2}(:[0-9A-F]{2}){5})?", "a MAC address, such as BC:24:11:00:00:01")
 }
 
 pub fn volume_id(name: &'static str) -> Field {
-    string(name).normalize(trimmed).pattern(
-        r"([a-zA-Z][\w.-]*:.+)?",
-        "a file's id, such as local:iso/debian.iso",
-    )
+    string(name).normalize(trimmed).pattern(r"([a-zA-Z][\w.-]*:.+)?", "a file's id, such as local:iso/debian.iso")
 }
 
 pub fn guest_id(name: &'static str) -> Field {
@@ -92,19 +70,13 @@ pub fn seconds(value: &Value) -> Duration {
 /// A duration such as `15m` or `1h30m`.
 pub fn duration(text: &str) -> Option<Duration> {
     let text = text.trim();
-    if text == "0" {
-        Some(Duration::ZERO)
-    } else {
-        text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
-    }
+    if text == "0" { Some(Duration::ZERO) } else { text.parse::<jiff::SignedDuration>().ok()?.try_into().ok() }
 }
 
 pub fn duration_field(name: &'static str) -> Field {
     string(name)
         .local()
-        .same_if(|prior, new| {
-            duration(prior.text()).is_some() && duration(prior.text()) == duration(new.text())
-        })
+        .same_if(|prior, new| duration(prior.text()).is_some() && duration(prior.text()) == duration(new.text()))
         .check(|text| {
             duration(text.text())
                 .map(drop)
@@ -123,9 +95,11 @@ pub fn startup() -> Field {
     block(
         "startup",
         [
-            part("order", "order").doc("Position among the guests that the node starts; they stop in reverse. -1 for last."),
+            part("order", "order")
+                .doc("Position among the guests that the node starts; they stop in reverse. -1 for last."),
             part("up_delay", "up").doc("Seconds to wait before starting the next guest. -1 for none."),
-            part("down_delay", "down").doc("Seconds that the guest gets to shut down with the node. -1 for Proxmox's default."),
+            part("down_delay", "down")
+                .doc("Seconds that the guest gets to shut down with the node. -1 for Proxmox's default."),
         ],
     )
     .doc("Place of the guest in the node's start and shutdown sequence.")
@@ -143,19 +117,11 @@ pub fn key_lines(keys: &Value) -> Vec<&str> {
 
 /// Proxmox wants `sshkeys` percent-encoded, on top of the request's own encoding.
 pub fn encode_keys(keys: &Value) -> Value {
-    utf8_percent_encode(&key_lines(keys).join("\n"), ESCAPED)
-        .to_string()
-        .into()
+    utf8_percent_encode(&key_lines(keys).join("\n"), ESCAPED).to_string().into()
 }
 
 pub fn decode_keys(text: &Value) -> Value {
-    key_lines(
-        &percent_decode_str(text.text())
-            .decode_utf8_lossy()
-            .as_ref()
-            .into(),
-    )
-    .into()
+    key_lines(&percent_decode_str(text.text()).decode_utf8_lossy().as_ref().into()).into()
 }
 
 pub fn trimmed(text: &str) -> String {
@@ -164,8 +130,5 @@ pub fn trimmed(text: &str) -> String {
 
 /// A list of names as Proxmox stores it, whatever separated them.
 pub fn spaced(list: &str) -> String {
-    list.replace([',', ';'], " ")
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
+    list.replace([',', ';'], " ").split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -24,9 +24,7 @@ impl Operation<'_> {
             Err(error) if error.is(pve::Kind::Forbidden) => return Ok(()),
             entry => entry?,
         };
-        let (found_state, found_group) = entry
-            .map(|entry| (entry.state, entry.group))
-            .unwrap_or_default();
+        let (found_state, found_group) = entry.map(|entry| (entry.state, entry.group)).unwrap_or_default();
         state.set(ha_state, found_state);
         // A group that has become a rule is no longer listed, and could not be written again.
         if found_group.is_some() || state[group].is_zero() || guests.has_ha_groups().await? {
@@ -36,8 +34,7 @@ impl Operation<'_> {
     }
 
     pub(super) async fn warn_of_ha_group(&self, config: &Value) -> Result<()> {
-        let Some([_, attribute]) = self.dialect.ha_names().filter(|_| self.cx.is_configured())
-        else {
+        let Some([_, attribute]) = self.dialect.ha_names().filter(|_| self.cx.is_configured()) else {
             return Ok(());
         };
         if let Some(group) = config[attribute].non_empty()

@@ -51,21 +51,13 @@ impl Memory {
 
     /// Whether `guest` is ours, which is in doubt only after a create whose outcome was never learnt.
     pub fn owns(&self, guest: &Observed) -> bool {
-        let bears = |nonce: &String| {
-            guest
-                .get("description")
-                .is_some_and(|text| text.contains(nonce))
-        };
+        let bears = |nonce: &String| guest.get("description").is_some_and(|text| text.contains(nonce));
         self.nonce.as_ref().is_none_or(bears)
     }
 
     /// Refuses to act on another guest that has come to bear this one's id.
     pub fn recognise(&self, guest: &Observed) -> Result<()> {
-        let Some(uuid) = self
-            .uuid
-            .as_ref()
-            .filter(|uuid| guest.uuid().as_ref() != Some(uuid))
-        else {
+        let Some(uuid) = self.uuid.as_ref().filter(|uuid| guest.uuid().as_ref() != Some(uuid)) else {
             return Ok(());
         };
         Err(Diagnostic::error(

@@ -16,10 +16,7 @@ mod refresh;
 use std::time::Duration;
 
 use pve::VmId;
-use pve_guest::{
-    AddressWait, Addresses, Disposal, Guests, Kind, Observed, Origin, Place, Problem, Spec,
-    Timeouts,
-};
+use pve_guest::{AddressWait, Addresses, Disposal, Guests, Kind, Observed, Origin, Place, Problem, Spec, Timeouts};
 
 pub use adopt::{Finder, identity};
 pub use memory::Memory;
@@ -70,11 +67,7 @@ pub trait Dialect: Send + Sync {
     /// Where the guest in `state` was last seen.
     fn place(&self, state: &Value) -> Result<Place> {
         let id = state["id"].to_string().parse()?;
-        Ok(Place {
-            kind: self.kind(),
-            id,
-            node: state[self.names().node].text().to_owned(),
-        })
+        Ok(Place { kind: self.kind(), id, node: state[self.names().node].text().to_owned() })
     }
 
     /// `state` with the attributes that say which guest it is, and where.
@@ -88,11 +81,7 @@ pub trait Dialect: Send + Sync {
             )
         };
         let (node, id) = id.split_once('/').ok_or_else(malformed)?;
-        Ok(Place {
-            kind: self.kind(),
-            id: id.parse().map_err(|_| malformed())?,
-            node: node.trim().to_owned(),
-        })
+        Ok(Place { kind: self.kind(), id: id.parse().map_err(|_| malformed())?, node: node.trim().to_owned() })
     }
 
     /// Takes out of a generated configuration what Proxmox made up for the guest `id`, and no user would write.
@@ -134,15 +123,7 @@ pub trait Dialect: Send + Sync {
 
     /// Finishes the spec of a create or an update, with what only the configuration says or the guest's id gives.
     /// `prior` is null for a create, and `id` is `None` until the guest has one.
-    fn complete(
-        &self,
-        _spec: &mut Spec,
-        _prior: &Value,
-        _planned: &Value,
-        _config: &Value,
-        _id: Option<VmId>,
-    ) {
-    }
+    fn complete(&self, _spec: &mut Spec, _prior: &Value, _planned: &Value, _config: &Value, _id: Option<VmId>) {}
 
     /// Whether `planned` takes over a guest that it did not make, so that what it does not name is to be kept.
     fn adopts(&self, _prior: &Value, _planned: &Value) -> bool {
@@ -167,12 +148,7 @@ pub trait Dialect: Send + Sync {
     fn disposal(&self, state: &Value, guest: &Observed) -> Disposal;
 
     /// What to wait for, or `None` if the guest is not to be asked. `config` is null outside an apply.
-    fn address_wait(
-        &self,
-        _state: &Value,
-        _config: &Value,
-        _guest: &Observed,
-    ) -> Option<AddressWait> {
+    fn address_wait(&self, _state: &Value, _config: &Value, _guest: &Observed) -> Option<AddressWait> {
         None
     }
 
@@ -182,13 +158,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// Sets the address outputs. `addresses` is `None` if the guest reports none.
-    fn show_addresses(
-        &self,
-        _state: &mut Value,
-        _guest: &Observed,
-        _addresses: Option<&Addresses>,
-    ) {
-    }
+    fn show_addresses(&self, _state: &mut Value, _guest: &Observed, _addresses: Option<&Addresses>) {}
 
     /// The attribute behind one of the engine's keys, as a dotted path.
     fn attribute(&self, table: &Table, _state: &Value, key: &str) -> Option<String> {
@@ -216,12 +186,7 @@ impl Resource for Guest {
         Operation::new(self, cx).create(change).await
     }
 
-    async fn read(
-        &self,
-        cx: &Context,
-        state: &Value,
-        private: &mut Private,
-    ) -> Result<Option<Value>> {
+    async fn read(&self, cx: &Context, state: &Value, private: &mut Private) -> Result<Option<Value>> {
         Operation::new(self, cx).read(state, private).await
     }
 
@@ -238,11 +203,7 @@ impl Resource for Guest {
     }
 
     async fn import(&self, cx: &Context, id: &str, private: &mut Private) -> Result<Value> {
-        Memory {
-            imported: true,
-            ..Memory::default()
-        }
-        .store(private);
+        Memory { imported: true, ..Memory::default() }.store(private);
         let place = self.place_to_import(cx, id).await?;
         Ok(self.0.identify(Value::empty(), &place))
     }
@@ -287,12 +248,7 @@ struct Operation<'a> {
 
 impl<'a> Operation<'a> {
     fn new(guest: &'a Guest, cx: &'a Context) -> Self {
-        Self {
-            dialect: guest.0.as_ref(),
-            cx,
-            table: &cx.definition().table,
-            names: guest.0.names(),
-        }
+        Self { dialect: guest.0.as_ref(), cx, table: &cx.definition().table, names: guest.0.names() }
     }
 
     fn guests(&self, state: &Value) -> Result<Guests> {
@@ -300,37 +256,19 @@ impl<'a> Operation<'a> {
     }
 
     /// What an update from `prior` to `planned` asks of the guest.
-    fn update_spec(
-        &self,
-        prior: &Value,
-        planned: &Value,
-        config: &Value,
-        memory: &Memory,
-    ) -> Result<Spec> {
+    fn update_spec(&self, prior: &Value, planned: &Value, config: &Value, memory: &Memory) -> Result<Spec> {
         let adopts = self.dialect.adopts(prior, planned);
-        let wanted = self.dialect.lower(
-            self.table,
-            planned,
-            if adopts { &Value::Null } else { prior },
-        )?;
+        let wanted = self.dialect.lower(self.table, planned, if adopts { &Value::Null } else { prior })?;
         let mut before = self.dialect.lower(self.table, prior, &Value::Null)?;
         // An import shows everything, also what no configuration ever named.
         if memory.imported {
-            before
-                .volumes
-                .retain(|slot, _| wanted.volumes.contains_key(slot));
+            before.volumes.retain(|slot, _| wanted.volumes.contains_key(slot));
         }
         if adopts {
             before.forget_all_but(&wanted);
         }
         let mut spec = wanted.since(&before);
-        self.dialect.complete(
-            &mut spec,
-            prior,
-            planned,
-            config,
-            Some(self.dialect.place(prior)?.id),
-        );
+        self.dialect.complete(&mut spec, prior, planned, config, Some(self.dialect.place(prior)?.id));
         Ok(spec)
     }
 
@@ -346,10 +284,7 @@ impl<'a> Operation<'a> {
     }
 
     fn diagnostic(&self, state: &Value, problem: Problem) -> Diagnostic {
-        let attribute = self
-            .dialect
-            .attribute(self.table, state, &problem.key)
-            .unwrap_or_default();
+        let attribute = self.dialect.attribute(self.table, state, &problem.key).unwrap_or_default();
         let diagnostic = Diagnostic::error(problem.summary, problem.detail);
         match attribute.split('.').next().filter(|name| !name.is_empty()) {
             Some(name) => diagnostic.at(name),

@@ -11,11 +11,7 @@ impl Operation<'_> {
         let just_imported = memory.imported && memory.seen.is_none();
         let (guests, place) = (self.guests(state)?, self.dialect.place(state)?);
         let read = async {
-            if self.dialect.shows_pending(state) {
-                guests.find(&place).await
-            } else {
-                guests.refresh(&place).await
-            }
+            if self.dialect.shows_pending(state) { guests.find(&place).await } else { guests.refresh(&place).await }
         };
         let read = match self.dialect.read_limit(state) {
             Some(limit) => {
@@ -48,22 +44,13 @@ impl Operation<'_> {
         // A seed whose file is gone is as good as none. One that cannot be looked for is taken to be there.
         let mut shown = guest.clone();
         if guests.seed_is_lost(&guest).await.unwrap_or(false) {
-            guest
-                .seed_drive()
-                .and_then(|drive| shown.config.remove(&drive.slot));
+            guest.seed_drive().and_then(|drive| shown.config.remove(&drive.slot));
         }
         let mut found = self.lift(&shown, state, just_imported);
-        self.refresh_ha(&guests, &guest, &mut found, just_imported)
-            .await?;
-        self.refresh_addresses(&guests, &guest, &mut found, &mut memory)
-            .await;
-        let configured = memory.node.get_or_insert_with(|| {
-            if just_imported {
-                guest.place.node.clone()
-            } else {
-                place.node
-            }
-        });
+        self.refresh_ha(&guests, &guest, &mut found, just_imported).await?;
+        self.refresh_addresses(&guests, &guest, &mut found, &mut memory).await;
+        let configured =
+            memory.node.get_or_insert_with(|| if just_imported { guest.place.node.clone() } else { place.node });
         memory.moved |= *configured != guest.place.node;
         memory.uuid = memory.uuid.or(guest.uuid());
         memory.nonce = None;
@@ -74,19 +61,11 @@ impl Operation<'_> {
     }
 
     pub(super) fn lift(&self, guest: &Observed, shape: &Value, everything: bool) -> Value {
-        self.dialect.identify(
-            self.dialect.lift(self.table, guest, shape, everything),
-            &guest.place,
-        )
+        self.dialect.identify(self.dialect.lift(self.table, guest, shape, everything), &guest.place)
     }
 
     /// Without Pool.Audit the cluster's list names no pool, which must not read as having left it.
-    pub(super) async fn keep_hidden_pool(
-        &self,
-        guests: &Guests,
-        guest: &mut Observed,
-        state: &Value,
-    ) -> Result<()> {
+    pub(super) async fn keep_hidden_pool(&self, guests: &Guests, guest: &mut Observed, state: &Value) -> Result<()> {
         if let (None, Some(pool)) = (&guest.pool, state[self.names.pool].non_empty())
             && !guests.sees_pool(pool).await?
         {
@@ -96,34 +75,13 @@ impl Operation<'_> {
     }
 
     /// Asks once. A running guest that does not answer keeps the addresses that it had.
-    async fn refresh_addresses(
-        &self,
-        guests: &Guests,
-        guest: &Observed,
-        state: &mut Value,
-        memory: &mut Memory,
-    ) {
-        let had_addresses = self
-            .names
-            .addresses
-            .first()
-            .is_some_and(|name| !state[*name].is_zero());
+    async fn refresh_addresses(&self, guests: &Guests, guest: &Observed, state: &mut Value, memory: &mut Memory) {
+        let had_addresses = self.names.addresses.first().is_some_and(|name| !state[*name].is_zero());
         let reports = guest.running && guest.reports_addresses();
-        if !reports
-            || self
-                .names
-                .addresses
-                .first()
-                .is_some_and(|name| state[*name].is_null())
-        {
+        if !reports || self.names.addresses.first().is_some_and(|name| state[*name].is_null()) {
             self.dialect.show_addresses(state, guest, None);
         }
-        if !reports
-            || self
-                .dialect
-                .address_wait(state, &Value::Null, guest)
-                .is_none()
-        {
+        if !reports || self.dialect.address_wait(state, &Value::Null, guest).is_none() {
             return;
         }
         let why = match guests.glance(guest, memory.answered.unwrap_or(had_addresses)).await {
@@ -137,11 +95,10 @@ impl Operation<'_> {
                 memory.answered = Some(false);
                 "Its guest agent does not answer.".to_owned()
             }
-            Answer::NotAsked => "It was not asked, because other agents on its node are silent and each takes seconds.".to_owned(),
+            Answer::NotAsked => {
+                "It was not asked, because other agents on its node are silent and each takes seconds.".to_owned()
+            }
         };
-        self.cx.warn(
-            format!("{} keeps its last known addresses", guest.place),
-            why,
-        );
+        self.cx.warn(format!("{} keeps its last known addresses", guest.place), why);
     }
 }

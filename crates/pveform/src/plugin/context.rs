@@ -31,12 +31,7 @@ pub(super) struct Run {
 
 impl Run {
     pub fn new(settings: Settings, transport: Option<Arc<dyn Transport>>) -> Self {
-        Self {
-            settings,
-            transport,
-            client: OnceLock::new(),
-            shared: Mutex::default(),
-        }
+        Self { settings, transport, client: OnceLock::new(), shared: Mutex::default() }
     }
 
     pub fn client(&self) -> pve::Result<Client> {
@@ -65,18 +60,9 @@ impl Context {
 
     /// The one `T` that all resources of this run share.
     pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Result<Arc<T>> {
-        let mut shared = self
-            .run()?
-            .shared
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let entry = shared
-            .entry(TypeId::of::<T>())
-            .or_insert_with(|| Arc::new(T::default()));
-        Ok(entry
-            .clone()
-            .downcast()
-            .expect("entries are keyed by their type"))
+        let mut shared = self.run()?.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = shared.entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default()));
+        Ok(entry.clone().downcast().expect("entries are keyed by their type"))
     }
 
     pub fn definition(&self) -> &'static Definition {
@@ -108,10 +94,7 @@ impl Context {
         };
         Err(Diagnostic::error(
             format!("{feature} needs Proxmox VE {}", spelled(needed)),
-            format!(
-                "The cluster runs {}. Upgrade it, or remove {feature} from the configuration.",
-                spelled(found)
-            ),
+            format!("The cluster runs {}. Upgrade it, or remove {feature} from the configuration.", spelled(found)),
         ))
     }
 
@@ -132,13 +115,7 @@ impl Context {
                     self.require(needed, &field.name).await?;
                 }
                 if let Some(inner) = field.shape.table() {
-                    pending.extend(
-                        field
-                            .shape
-                            .leaves(value)
-                            .into_iter()
-                            .map(|object| (inner, object)),
-                    );
+                    pending.extend(field.shape.leaves(value).into_iter().map(|object| (inner, object)));
                 }
             }
         }
@@ -167,10 +144,7 @@ impl Deref for Context {
 /// However a request ends, it carries the client's warnings, such as a new SSH host key, to the user.
 impl Drop for Context {
     fn drop(&mut self) {
-        let client = self
-            .run
-            .as_ref()
-            .and_then(|run| run.client.get()?.as_ref().ok());
+        let client = self.run.as_ref().and_then(|run| run.client.get()?.as_ref().ok());
         for warning in client.into_iter().flat_map(Client::take_warnings) {
             let (summary, detail) = warning.split_once('\n').unwrap_or((&warning, ""));
             self.warn(summary, detail);

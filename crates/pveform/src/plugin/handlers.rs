@@ -38,12 +38,7 @@ pub trait Resource: Handler {
     async fn create(&self, cx: &Context, change: &mut Change) -> Result<()>;
 
     /// The object as it is now, or `None` if it is gone. Nulls that have a default are filled in afterwards.
-    async fn read(
-        &self,
-        cx: &Context,
-        state: &Value,
-        private: &mut Private,
-    ) -> Result<Option<Value>>;
+    async fn read(&self, cx: &Context, state: &Value, private: &mut Private) -> Result<Option<Value>>;
 
     /// Like [`Self::create`], but `change.state` starts as the prior state.
     async fn update(&self, cx: &Context, change: &mut Change) -> Result<()>;
@@ -53,10 +48,7 @@ pub trait Resource: Handler {
     /// Enough state for the [`Self::read`] that follows.
     async fn import(&self, cx: &Context, _id: &str, _private: &mut Private) -> Result<Value> {
         let summary = format!("{} cannot be imported", cx.type_name());
-        Err(Diagnostic::error(
-            summary,
-            "Remove the import, and let Terraform create the object.",
-        ))
+        Err(Diagnostic::error(summary, "Remove the import, and let Terraform create the object."))
     }
 
     /// The import id for an identity, where the definition has one.
@@ -80,10 +72,7 @@ pub trait Resource: Handler {
     /// Converts the state of another type for a `moved` block. The type's own old name needs no help.
     fn move_from(&self, cx: &Context, source: &str, _instance: &mut Instance) -> Result<()> {
         let summary = format!("A {source} cannot be moved to a {}", cx.type_name());
-        Err(Diagnostic::error(
-            summary,
-            "Use a removed block and an import block in place of the moved block.",
-        ))
+        Err(Diagnostic::error(summary, "Use a removed block and an import block in place of the moved block."))
     }
 }
 

@@ -9,8 +9,7 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use async_trait::async_trait;
 use pve::transport::Transport;
 use tf_plugin::{
-    Call, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Query, Result,
-    Schema, Value,
+    Call, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Query, Result, Schema, Value,
 };
 
 pub use context::Context;
@@ -34,38 +33,21 @@ pub struct Pveform {
 impl Pveform {
     /// A provider that sends its requests through `transport`, and ignores the environment.
     pub fn with_transport(transport: Arc<dyn Transport>) -> Self {
-        Self {
-            transport: Some(transport),
-            ..Self::default()
-        }
+        Self { transport: Some(transport), ..Self::default() }
     }
 
     /// A provider that a command has configured, with the client that it will use.
     pub fn with_settings(settings: provider::Settings) -> pve::Result<(Self, pve::Client)> {
         let run = Run::new(settings, None);
         let client = run.client()?;
-        let provider = Self {
-            run: RwLock::new(Some(Arc::new(run))),
-            transport: None,
-        };
+        let provider = Self { run: RwLock::new(Some(Arc::new(run))), transport: None };
         Ok((provider, client))
     }
 
     fn find(&self, call: &Call, kind: Kind, name: &str) -> Result<(&'static AnyHandler, Context)> {
         let registration = registration(kind, name).ok_or_else(|| unknown_type(name))?;
-        let run = self
-            .run
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        Ok((
-            registration.handler(),
-            Context {
-                call: call.clone(),
-                run,
-                registration,
-            },
-        ))
+        let run = self.run.read().unwrap_or_else(PoisonError::into_inner).clone();
+        Ok((registration.handler(), Context { call: call.clone(), run, registration }))
     }
 
     fn resource(&self, call: &Call, name: &str) -> Result<(&'static dyn Resource, Context)> {
@@ -79,21 +61,14 @@ impl Pveform {
 #[async_trait]
 impl tf_plugin::Provider for Pveform {
     fn names(&self, kind: Kind) -> Vec<String> {
-        registry::names(if kind == Kind::Identity {
-            Kind::Resource
-        } else {
-            kind
-        })
+        registry::names(if kind == Kind::Identity { Kind::Resource } else { kind })
     }
 
     fn schema(&self, kind: Kind, name: &str) -> Option<Arc<Schema>> {
         match kind {
             Kind::Provider => Some(Arc::new(PROVIDER_BLOCK.schema())),
             Kind::Identity => {
-                let identity = registration(Kind::Resource, name)?
-                    .definition()
-                    .identity
-                    .as_ref()?;
+                let identity = registration(Kind::Resource, name)?.definition().identity.as_ref()?;
                 Some(identity.schema(Flavour::Framework).clone())
             }
             _ => Some(registration(kind, name)?.schema(name)),
@@ -101,10 +76,7 @@ impl tf_plugin::Provider for Pveform {
     }
 
     fn identity(&self, name: &str, state: &Value) -> Value {
-        match (
-            self.schema(Kind::Identity, name),
-            self.resource(&Call::default(), name),
-        ) {
+        match (self.schema(Kind::Identity, name), self.resource(&Call::default(), name)) {
             (Some(schema), Ok((resource, _))) => schema.conform(resource.identity(state)),
             _ => Value::Null,
         }
@@ -124,17 +96,11 @@ impl tf_plugin::Provider for Pveform {
         if call.has_errors() {
             return Ok(());
         }
-        registration
-            .common()
-            .validate(call, &table.canonical(config.clone()))
+        registration.common().validate(call, &table.canonical(config.clone()))
     }
 
     fn configure(&self, call: &Call, config: Value) -> Result<()> {
-        let env = |name: &str| {
-            std::env::var(name)
-                .ok()
-                .filter(|_| self.transport.is_none())
-        };
+        let env = |name: &str| std::env::var(name).ok().filter(|_| self.transport.is_none());
         let run = if config.has_unknown() {
             None
         } else {
@@ -161,16 +127,9 @@ impl tf_plugin::Provider for Pveform {
         config
     }
 
-    fn move_state(
-        &self,
-        call: &Call,
-        name: &str,
-        source: &str,
-        instance: &mut Instance,
-    ) -> Result<()> {
+    fn move_state(&self, call: &Call, name: &str, source: &str, instance: &mut Instance) -> Result<()> {
         let (resource, cx) = self.resource(call, name)?;
-        if registration(Kind::Resource, source).is_some_and(|source| source.name == cx.type_name())
-        {
+        if registration(Kind::Resource, source).is_some_and(|source| source.name == cx.type_name()) {
             return Ok(());
         }
         resource.move_from(&cx, source, instance)
@@ -182,9 +141,7 @@ impl tf_plugin::Provider for Pveform {
             let definition = cx.definition();
             let prior = definition.table.canonical(instance.state.clone());
             let found = resource.read(&cx, &prior, &mut instance.private).await?;
-            instance.state = found
-                .map(|found| definition.refreshed(&instance.state, found))
-                .into();
+            instance.state = found.map(|found| definition.refreshed(&instance.state, found)).into();
         }
         Ok(())
     }
@@ -238,10 +195,7 @@ impl tf_plugin::Provider for Pveform {
         let (AnyHandler::DataSource(source), cx) = self.find(call, Kind::DataSource, name)? else {
             return Err(unknown_type(name));
         };
-        Ok(overlay(
-            source.read(&cx, &prepared(&cx, &config)).await?,
-            &config,
-        ))
+        Ok(overlay(source.read(&cx, &prepared(&cx, &config)).await?, &config))
     }
 
     async fn open(&self, call: &Call, name: &str, config: Value) -> Result<Instance> {
@@ -249,13 +203,8 @@ impl tf_plugin::Provider for Pveform {
             return Err(unknown_type(name));
         };
         let mut private = Private::default();
-        let result = ephemeral
-            .open(&cx, &prepared(&cx, &config), &mut private)
-            .await?;
-        Ok(Instance {
-            state: overlay(result, &config),
-            private,
-        })
+        let result = ephemeral.open(&cx, &prepared(&cx, &config), &mut private).await?;
+        Ok(Instance { state: overlay(result, &config), private })
     }
 
     async fn close(&self, call: &Call, name: &str, private: Private) -> Result<()> {
@@ -276,15 +225,7 @@ impl tf_plugin::Provider for Pveform {
         let (AnyHandler::Lister(lister), cx) = self.find(call, Kind::List, name)? else {
             return Err(unknown_type(name));
         };
-        lister
-            .list(
-                &cx,
-                &Query {
-                    config: prepared(&cx, &query.config),
-                    ..query
-                },
-            )
-            .await
+        lister.list(&cx, &Query { config: prepared(&cx, &query.config), ..query }).await
     }
 }
 
@@ -295,14 +236,9 @@ fn prepared(cx: &Context, config: &Value) -> Value {
 }
 
 fn overlay(result: Value, config: &Value) -> Value {
-    config
-        .entries()
-        .fold(result, |result, (name, value)| result.with(name, value))
+    config.entries().fold(result, |result, (name, value)| result.with(name, value))
 }
 
 fn unknown_type(name: &str) -> Diagnostic {
-    Diagnostic::error(
-        format!("Unknown type {name}"),
-        "This version of pveform does not have it.",
-    )
+    Diagnostic::error(format!("Unknown type {name}"), "This version of pveform does not have it.")
 }

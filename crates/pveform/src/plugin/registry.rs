@@ -30,50 +30,28 @@ pub(super) enum AnyHandler {
 impl Registration {
     /// As in `Registration::resource("proxmox_acl", || Acl)`.
     pub fn resource<H: Resource + 'static>(name: &'static str, build: fn() -> H) -> Self {
-        Self::new(
-            Kind::Resource,
-            name,
-            Box::new(move || AnyHandler::Resource(Box::new(build()))),
-        )
+        Self::new(Kind::Resource, name, Box::new(move || AnyHandler::Resource(Box::new(build()))))
     }
 
     pub fn data_source<H: DataSource + 'static>(name: &'static str, build: fn() -> H) -> Self {
-        Self::new(
-            Kind::DataSource,
-            name,
-            Box::new(move || AnyHandler::DataSource(Box::new(build()))),
-        )
+        Self::new(Kind::DataSource, name, Box::new(move || AnyHandler::DataSource(Box::new(build()))))
     }
 
     pub fn ephemeral<H: Ephemeral + 'static>(name: &'static str, build: fn() -> H) -> Self {
-        Self::new(
-            Kind::Ephemeral,
-            name,
-            Box::new(move || AnyHandler::Ephemeral(Box::new(build()))),
-        )
+        Self::new(Kind::Ephemeral, name, Box::new(move || AnyHandler::Ephemeral(Box::new(build()))))
     }
 
     pub fn action<H: Action + 'static>(name: &'static str, build: fn() -> H) -> Self {
-        Self::new(
-            Kind::Action,
-            name,
-            Box::new(move || AnyHandler::Action(Box::new(build()))),
-        )
+        Self::new(Kind::Action, name, Box::new(move || AnyHandler::Action(Box::new(build()))))
     }
 
     pub fn list<H: Lister + 'static>(name: &'static str, build: fn() -> H) -> Self {
-        Self::new(
-            Kind::List,
-            name,
-            Box::new(move || AnyHandler::Lister(Box::new(build()))),
-        )
+        Self::new(Kind::List, name, Box::new(move || AnyHandler::Lister(Box::new(build()))))
     }
 
     /// Also serves `proxmox_x` under its old name, `proxmox_virtual_environment_x`.
     pub fn with_long_name(self) -> Self {
-        let long = self
-            .name
-            .replacen("proxmox_", "proxmox_virtual_environment_", 1);
+        let long = self.name.replacen("proxmox_", "proxmox_virtual_environment_", 1);
         self.with_old_name(long)
     }
 
@@ -95,26 +73,13 @@ impl Registration {
 
     /// Why `name`, which is one of this type's, is deprecated.
     pub(super) fn deprecation(&self, name: &str) -> Option<String> {
-        let renamed = || {
-            (name != self.name)
-                .then(|| format!("Use {} instead. It has the same attributes.", self.name))
-        };
-        self.definition()
-            .deprecation
-            .map(String::from)
-            .or_else(renamed)
+        let renamed = || (name != self.name).then(|| format!("Use {} instead. It has the same attributes.", self.name));
+        self.definition().deprecation.map(String::from).or_else(renamed)
     }
 
     pub(super) fn schema(&self, name: &str) -> Arc<Schema> {
-        let build = || {
-            Arc::new(Schema {
-                deprecation: self.deprecation(name),
-                ..self.definition().schema()
-            })
-        };
-        self.current_and_old_schema[usize::from(name != self.name)]
-            .get_or_init(build)
-            .clone()
+        let build = || Arc::new(Schema { deprecation: self.deprecation(name), ..self.definition().schema() });
+        self.current_and_old_schema[usize::from(name != self.name)].get_or_init(build).clone()
     }
 
     pub(super) fn handler(&self) -> &AnyHandler {
@@ -155,12 +120,7 @@ pub fn registration(kind: Kind, name: &str) -> Option<&'static Registration> {
 }
 
 pub(super) fn names(kind: Kind) -> Vec<String> {
-    by_name()
-        .get(&kind)
-        .into_iter()
-        .flatten()
-        .map(|(name, _)| name.to_string())
-        .collect()
+    by_name().get(&kind).into_iter().flatten().map(|(name, _)| name.to_string()).collect()
 }
 
 type Index = BTreeMap<Kind, BTreeMap<&'static str, &'static Registration>>;
@@ -169,15 +129,8 @@ fn by_name() -> &'static Index {
     static INDEX: LazyLock<Index> = LazyLock::new(|| {
         let mut index = Index::new();
         for entry in registrations() {
-            let names = entry
-                .old_names
-                .iter()
-                .map(String::as_str)
-                .chain([entry.name]);
-            index
-                .entry(entry.kind)
-                .or_default()
-                .extend(names.map(|name| (name, entry)));
+            let names = entry.old_names.iter().map(String::as_str).chain([entry.name]);
+            index.entry(entry.kind).or_default().extend(names.map(|name| (name, entry)));
         }
         index
     });

@@ -9,20 +9,11 @@ use tf_plugin::{Diagnostic, Result, Value, log};
 use super::source::Source;
 
 pub fn read(source: &Source) -> Result<Option<pve::Log>> {
-    let cli_logs = ["TF_LOG", "TF_LOG_PROVIDER"]
-        .iter()
-        .any(|name| source.variable(name).is_some());
+    let cli_logs = ["TF_LOG", "TF_LOG_PROVIDER"].iter().any(|name| source.variable(name).is_some());
     let to_cli = source.flag("pm_debug")? || cli_logs;
-    let file = source.block["pm_log_enable"]
-        .is_true()
-        .then(|| open(source.block))
-        .transpose()?;
+    let file = source.block["pm_log_enable"].is_true().then(|| open(source.block)).transpose()?;
     let levels = &source.block["pm_log_levels"];
-    let level = levels["_root"]
-        .or(&levels["_default"])
-        .text()
-        .trim()
-        .to_ascii_lowercase();
+    let level = levels["_root"].or(&levels["_default"]).text().trim().to_ascii_lowercase();
     let failures_only = matches!(level.as_str(), "warn" | "error" | "fatal" | "panic");
     if !to_cli && file.is_none() {
         return Ok(None);
@@ -39,18 +30,12 @@ pub fn read(source: &Source) -> Result<Option<pve::Log>> {
 }
 
 fn open(block: &Value) -> Result<File> {
-    let path = block["pm_log_file"]
-        .non_empty()
-        .unwrap_or("terraform-plugin-proxmox.log");
-    OpenOptions::new()
-        .create(true)
-        .append(true)
-        .open(path)
-        .map_err(|why| {
-            Diagnostic::error(
-                format!("Cannot write the log file {path}"),
-                format!("{why}. Set pm_log_file to a path that can be written."),
-            )
-            .at("pm_log_file")
-        })
+    let path = block["pm_log_file"].non_empty().unwrap_or("terraform-plugin-proxmox.log");
+    OpenOptions::new().create(true).append(true).open(path).map_err(|why| {
+        Diagnostic::error(
+            format!("Cannot write the log file {path}"),
+            format!("{why}. Set pm_log_file to a path that can be written."),
+        )
+        .at("pm_log_file")
+    })
 }

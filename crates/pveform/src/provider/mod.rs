@@ -42,11 +42,7 @@ pub fn settings(call: &Call, block: &Value, env: &Env) -> Result<Settings> {
     let mut client = connection::read(&source)?;
     client.ssh = ssh::read(&source)?;
     client.log = logging::read(&source)?;
-    for endpoint in client
-        .endpoints
-        .iter()
-        .filter(|endpoint| endpoint.is_exposed())
-    {
+    for endpoint in client.endpoints.iter().filter(|endpoint| endpoint.is_exposed()) {
         call.warn(
             format!("The endpoint {endpoint} is not encrypted"),
             "Anyone on the way can read the credentials. Use https://.",
@@ -54,9 +50,7 @@ pub fn settings(call: &Call, block: &Value, env: &Env) -> Result<Settings> {
     }
     Ok(Settings {
         client,
-        tmp_dir: source
-            .get("tmp_dir")
-            .map_or_else(std::env::temp_dir, |dir| dir.text.into()),
+        tmp_dir: source.get("tmp_dir").map_or_else(std::env::temp_dir, |dir| dir.text.into()),
         random_vm_ids: random_vm_ids(block)?,
         parallel: block["pm_parallel"].as_int(),
         timeout: source.parse("pm_timeout")?.map(Duration::from_secs),

@@ -4,13 +4,8 @@ use crate::table::{Definition, Field, Flavour, block, blocks, flag, int, list, m
 
 pub fn definition() -> Definition {
     let fields: Vec<_> = [bpg(), telmate(), ours()].concat();
-    let description =
-        "Manages Proxmox VE 8 and 9, with the configurations of bpg/proxmox and Telmate/proxmox.";
-    Definition {
-        flavour: Flavour::Sdk,
-        ..Definition::framework(description, fields)
-    }
-    .example(
+    let description = "Manages Proxmox VE 8 and 9, with the configurations of bpg/proxmox and Telmate/proxmox.";
+    Definition { flavour: Flavour::Sdk, ..Definition::framework(description, fields) }.example(
         r#"provider "proxmox" {
   endpoint  = "https://pve.example.com:8006"
   api_token = var.api_token
@@ -43,9 +38,7 @@ fn bpg() -> Vec<Field> {
 fn ssh() -> Vec<Field> {
     let node = [
         string("name").required().doc("Name of the node."),
-        string("address")
-            .required()
-            .doc("Host name or IP address to connect to."),
+        string("address").required().doc("Host name or IP address to connect to."),
         int("port").range(1..=65535).doc("SSH port: 22 by default."),
     ];
     vec![

@@ -26,15 +26,8 @@ const BPG: [&str; 9] = [
     "insecure",
     "min_tls",
 ];
-const TELMATE: [&str; 7] = [
-    "pm_api_url",
-    "pm_api_token_id",
-    "pm_api_token_secret",
-    "pm_user",
-    "pm_password",
-    "pm_otp",
-    "pm_tls_insecure",
-];
+const TELMATE: [&str; 7] =
+    ["pm_api_url", "pm_api_token_id", "pm_api_token_secret", "pm_user", "pm_password", "pm_otp", "pm_tls_insecure"];
 /// Attributes that serve both families, and have a variable in each.
 const SHARED: [&str; 3] = ["endpoints", "fingerprint", "ca_certificate"];
 
@@ -56,12 +49,8 @@ impl<'a> Source<'a> {
         let as_family = |family| Self { block, family, env };
         let (bpg, telmate) = (as_family(Family::Bpg), as_family(Family::Telmate));
         let written = |names: &[&str]| names.iter().find_map(|name| bpg.written(name));
-        let exported = |source: &Self, names: &[&str]| {
-            names
-                .iter()
-                .chain(&SHARED)
-                .find_map(|name| source.exported(name))
-        };
+        let exported =
+            |source: &Self, names: &[&str]| names.iter().chain(&SHARED).find_map(|name| source.exported(name));
         let found = match (written(&BPG), written(&TELMATE)) {
             (None, None) => (exported(&bpg, &BPG), exported(&telmate, &TELMATE)),
             written => written,
@@ -82,39 +71,29 @@ impl<'a> Source<'a> {
     /// An attribute such as `endpoint` or `ssh.0.agent`, or else its variable. Blank means unset.
     pub fn get(&self, attribute: &str) -> Option<Setting> {
         // `api_token = ""` is how a provider alias opts out of the token in the environment.
-        let opts_out = matches!(attribute, "api_token" | "username" | "password")
-            && self.block[attribute] == "";
-        self.written(attribute)
-            .or_else(|| self.exported(attribute).filter(|_| !opts_out))
+        let opts_out = matches!(attribute, "api_token" | "username" | "password") && self.block[attribute] == "";
+        self.written(attribute).or_else(|| self.exported(attribute).filter(|_| !opts_out))
     }
 
     pub fn text(&self, attribute: &str) -> Option<String> {
-        self.get(attribute)
-            .map(|setting| setting.text.trim().into())
+        self.get(attribute).map(|setting| setting.text.trim().into())
     }
 
     /// Spaces may be part of a password, but the line break that ends a file is not.
     pub fn secret(&self, attribute: &str) -> Option<Secret> {
-        self.get(attribute)
-            .map(|setting| Secret::new(setting.text.trim_end_matches(['\r', '\n'])))
+        self.get(attribute).map(|setting| Secret::new(setting.text.trim_end_matches(['\r', '\n'])))
     }
 
     pub fn flag(&self, attribute: &str) -> Result<bool> {
         let Some(setting) = self.get(attribute) else {
             return Ok(false);
         };
-        pve::parse_flag(&setting.text).ok_or_else(|| {
-            setting.invalid(format!(
-                "It is {:?}, and must be true or false.",
-                setting.text
-            ))
-        })
+        pve::parse_flag(&setting.text)
+            .ok_or_else(|| setting.invalid(format!("It is {:?}, and must be true or false.", setting.text)))
     }
 
     pub fn parse<T: FromStr<Err: Display>>(&self, attribute: &str) -> Result<Option<T>> {
-        self.get(attribute)
-            .map(|setting| setting.parse(&setting.text))
-            .transpose()
+        self.get(attribute).map(|setting| setting.parse(&setting.text)).transpose()
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
@@ -128,21 +107,13 @@ impl<'a> Source<'a> {
             list @ Value::List(_) => list.strings().collect::<Vec<_>>().join(","),
             scalar => scalar.to_string(),
         };
-        (!text.trim().is_empty()).then(|| Setting {
-            text,
-            origin: attribute.replace(".0.", "."),
-            path,
-        })
+        (!text.trim().is_empty()).then(|| Setting { text, origin: attribute.replace(".0.", "."), path })
     }
 
     fn exported(&self, attribute: &str) -> Option<Setting> {
-        self.variables(attribute).into_iter().find_map(|name| {
-            Some(Setting {
-                text: self.variable(&name)?,
-                origin: name,
-                path: Path::default(),
-            })
-        })
+        self.variables(attribute)
+            .into_iter()
+            .find_map(|name| Some(Setting { text: self.variable(&name)?, origin: name, path: Path::default() }))
     }
 
     /// The variables for an attribute. Those of the other family are never read.
@@ -175,10 +146,7 @@ impl Setting {
     }
 
     pub fn parse_list<T: FromStr<Err: Display>>(&self) -> Result<Vec<T>> {
-        let items = self
-            .text
-            .split([',', ';', '\n'])
-            .filter(|item| !item.trim().is_empty());
+        let items = self.text.split([',', ';', '\n']).filter(|item| !item.trim().is_empty());
         items.map(|item| self.parse(item)).collect()
     }
 }

@@ -150,9 +150,7 @@ impl Field {
 }
 
 pub fn params(values: &Encoded) -> Params {
-    let pairs = values
-        .iter()
-        .flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
+    let pairs = values.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
     pairs.collect()
 }
 
@@ -174,19 +172,13 @@ impl Table {
             let blame = |error: Diagnostic| error.context(format!("Invalid {}", field.name));
             let values = field.to_api(value, &live[key]).map_err(blame)?;
             if let Some(part) = field.api.part {
-                let string = composed
-                    .entry(key)
-                    .or_insert_with(|| self.property_string(&live[key], Some(key)));
-                string
-                    .set(part, values.join(";"))
-                    .map_err(|error| blame(error.into()))?;
+                let string = composed.entry(key).or_insert_with(|| self.property_string(&live[key], Some(key)));
+                string.set(part, values.join(";")).map_err(|error| blame(error.into()))?;
             } else if !values.is_empty() {
                 encoded.insert(key.into(), values);
             }
         }
-        let composed = composed
-            .into_iter()
-            .filter(|(_, string)| !string.is_empty());
+        let composed = composed.into_iter().filter(|(_, string)| !string.is_empty());
         encoded.extend(composed.map(|(key, string)| (key.into(), vec![string.to_string()])));
         Ok(encoded)
     }
@@ -199,9 +191,7 @@ impl Table {
             let value = match (field.api.codec, field.shape.table(), field.api.part) {
                 _ if field.api.unreadable => prior.clone(),
                 (Codec::Flat, Some(table), _) => field.read_flat(table, reply, prior),
-                (_, _, Some(part)) => {
-                    field.read_api(&self.properties(raw, Some(field.api_key()))[part], prior)
-                }
+                (_, _, Some(part)) => field.read_api(&self.properties(raw, Some(field.api_key()))[part], prior),
                 _ => field.read_api(raw, prior),
             };
             (&*field.name, value)
@@ -236,17 +226,12 @@ impl Table {
             return raw.clone();
         };
         let fields = self.api_fields(&Value::Null);
-        let bare = fields
-            .iter()
-            .find(|(field, _)| field.api.bare && key.is_none_or(|key| key == field.api_key()));
+        let bare = fields.iter().find(|(field, _)| field.api.bare && key.is_none_or(|key| key == field.api_key()));
         let default_key = bare.map_or("", |(field, _)| field.api.part.unwrap_or(field.api_key()));
         let string = PropertyString::parse(text);
-        Value::object(string.iter().map(|(part, value)| {
-            (
-                if part.is_empty() { default_key } else { part },
-                value.into(),
-            )
-        }))
+        Value::object(
+            string.iter().map(|(part, value)| (if part.is_empty() { default_key } else { part }, value.into())),
+        )
     }
 }
 
@@ -257,24 +242,16 @@ impl Field {
     }
 
     fn encode(&self, value: &Value, live: &Value, list_separator: &str) -> Result<Vec<String>> {
-        if !value.is_set()
-            || self.api.zero_means_unset
-                && value.is_zero()
-                && !matches!(self.api.codec, Codec::Inverted)
+        if !value.is_set() || self.api.zero_means_unset && value.is_zero() && !matches!(self.api.codec, Codec::Inverted)
         {
             return Ok(Vec::new());
         }
         let join = |separator: &str| {
             let mut items = scalars(value);
-            let split =
-                |item: &String| Some((item.clone(), item.chars().find(|c| self.separates(*c))?));
+            let split = |item: &String| Some((item.clone(), item.chars().find(|c| self.separates(*c))?));
             if let Some((item, separator)) = items.iter().find_map(split) {
-                let detail =
-                    format!("{item:?} holds {separator:?}, at which Proxmox would split it.");
-                return Err(Diagnostic::error(
-                    "Give each element as a string of its own",
-                    detail,
-                ));
+                let detail = format!("{item:?} holds {separator:?}, at which Proxmox would split it.");
+                return Err(Diagnostic::error("Give each element as a string of its own", detail));
             }
             if matches!(self.shape, Shape::Set(_)) || self.unordered {
                 items.sort();
@@ -290,19 +267,14 @@ impl Field {
                 Ok(scalars(&table.compose(&value[0], live)?))
             }
             (_, _, Some(table)) => {
-                let strings = value
-                    .items()
-                    .iter()
-                    .map(|item| table.compose(item, &Value::Null));
+                let strings = value.items().iter().map(|item| table.compose(item, &Value::Null));
                 Ok(scalars(&strings.collect::<Result<_>>()?))
             }
             (Codec::Joined(separator), ..) => join(separator),
-            (Codec::Array, ..) if value.strings().any(|item| item.contains(['\r', '\n'])) => {
-                Err(Diagnostic::error(
-                    "An element holds a line break",
-                    "Proxmox keeps each element on a line. Give each as a string of its own.",
-                ))
-            }
+            (Codec::Array, ..) if value.strings().any(|item| item.contains(['\r', '\n'])) => Err(Diagnostic::error(
+                "An element holds a line break",
+                "Proxmox keeps each element on a line. Give each as a string of its own.",
+            )),
             (Codec::Plain, Shape::List(_) | Shape::Set(_), _) => join(list_separator),
             _ => Ok(scalars(value)),
         }
@@ -313,23 +285,16 @@ impl Field {
         let value = match self.api.codec {
             _ if raw.is_null() || *raw == "" && !matches!(self.shape, Shape::Bool) => Value::Null,
             Codec::Custom { from_api, .. } => from_api(raw),
-            Codec::Inverted => self
-                .decode(&Shape::Bool, raw, prior)
-                .as_bool()
-                .map(|flag| !flag)
-                .into(),
+            Codec::Inverted => self.decode(&Shape::Bool, raw, prior).as_bool().map(|flag| !flag).into(),
             _ => self.decode(&self.shape, raw, prior),
         };
         let absent = self.api.absent.or(&self.default);
         let value = value.or(absent);
-        let left_out =
-            prior.is_null() && self.default.is_null() && self.presence == Presence::Optional;
+        let left_out = prior.is_null() && self.default.is_null() && self.presence == Presence::Optional;
         match (value, &self.shape) {
             (Value::Null, Shape::Object(table)) if prior.is_set() => table.read_api(value, prior),
             (Value::Null, _) if prior.is_zero() && prior.is_set() => prior.clone(),
-            (Value::Null, Shape::List(_) | Shape::Set(_)) if self.is_computed() => {
-                Value::List(Vec::new())
-            }
+            (Value::Null, Shape::List(_) | Shape::Set(_)) if self.is_computed() => Value::List(Vec::new()),
             _ if left_out && self.same(Flavour::Framework, absent, value) => Value::Null,
             _ => value.clone(),
         }
@@ -338,35 +303,21 @@ impl Field {
     fn decode(&self, shape: &Shape, raw: &Value, prior: &Value) -> Value {
         match (shape, raw) {
             (_, Value::Null) => Value::Null,
-            (Shape::Bool, Value::String(text)) => {
-                pve::parse_flag(text).unwrap_or(!text.is_empty()).into()
-            }
+            (Shape::Bool, Value::String(text)) => pve::parse_flag(text).unwrap_or(!text.is_empty()).into(),
             (Shape::Bool, _) => (!raw.is_zero()).into(),
-            (Shape::Int | Shape::Float, _) => raw
-                .to_string()
-                .trim()
-                .parse::<f64>()
-                .ok()
-                .filter(|number| number.is_finite())
-                .into(),
+            (Shape::Int | Shape::Float, _) => {
+                raw.to_string().trim().parse::<f64>().ok().filter(|number| number.is_finite()).into()
+            }
             (Shape::String, Value::List(_)) => scalars(raw).join(",").into(),
-            (Shape::String, Value::Map(_)) => Table::from([])
-                .property_string(raw, None)
-                .to_string()
-                .into(),
+            (Shape::String, Value::Map(_)) => Table::from([]).property_string(raw, None).to_string().into(),
             (Shape::String, _) => raw.to_string().into(),
             (Shape::Object(table), _) => table.read_api(&table.properties(raw, None), prior),
-            (Shape::Map(element), _) => Value::object(
-                raw.entries()
-                    .map(|(key, item)| (key, self.decode(element, item, &prior[key]))),
-            ),
+            (Shape::Map(element), _) => {
+                Value::object(raw.entries().map(|(key, item)| (key, self.decode(element, item, &prior[key]))))
+            }
             (Shape::List(element) | Shape::Set(element), _) => {
                 let items = self.split(raw);
-                items
-                    .iter()
-                    .enumerate()
-                    .map(|(index, item)| self.decode(element, item, &prior[index]))
-                    .collect()
+                items.iter().enumerate().map(|(index, item)| self.decode(element, item, &prior[index])).collect()
             }
         }
     }
@@ -410,9 +361,7 @@ impl Field {
     fn read_flat(&self, table: &Table, reply: &Value, prior: &Value) -> Value {
         let object = table.read_api(reply, prior[0].or(prior));
         match &self.shape {
-            _ if prior.is_null() && object == table.read_api(&Value::Null, &Value::Null) => {
-                Value::Null
-            }
+            _ if prior.is_null() && object == table.read_api(&Value::Null, &Value::Null) => Value::Null,
             Shape::Object(_) => object,
             _ => [object].into(),
         }
@@ -423,11 +372,7 @@ impl Table {
     /// `object` as a property string.
     fn compose(&self, object: &Value, live: &Value) -> Result<Value> {
         let mut string = self.property_string(live, None);
-        for field in self
-            .fields()
-            .iter()
-            .filter(|field| !field.api.unsent && field.presence != Presence::Computed)
-        {
+        for field in self.fields().iter().filter(|field| !field.api.unsent && field.presence != Presence::Computed) {
             let values = field.encode(&object[&*field.name], &Value::Null, ";")?;
             field.check_as_property(&values.concat())?;
             string.set(field.api_key(), values.join(";"))?;
@@ -475,22 +420,14 @@ mod tests {
     #[test]
     fn unmodelled_parts_survive_a_write() {
         let object = json!({"enabled": true, "nodes": ["b", "a"], "daily": 3, "map": [{"node": "pve", "ids": [1, 2]}]});
-        let encoded = table()
-            .to_api(
-                &object.into(),
-                &json!({"prune": "keep-daily=7,keep-last=1"}).into(),
-            )
-            .unwrap();
+        let encoded = table().to_api(&object.into(), &json!({"prune": "keep-daily=7,keep-last=1"}).into()).unwrap();
         let expected = json!({"disable": ["0"], "nodes": ["a,b"], "prune": ["keep-daily=3,keep-last=1"], "map": ["node=pve,ids=1;2"]});
         assert_eq!(json!(encoded), expected);
     }
 
     #[test]
     fn text_never_adds_a_key_or_an_element() {
-        for object in [
-            json!({"nodes": ["a,b"]}),
-            json!({"map": [{"node": "pve,path=/"}]}),
-        ] {
+        for object in [json!({"nodes": ["a,b"]}), json!({"map": [{"node": "pve,path=/"}]})] {
             assert!(table().to_api(&object.into(), &Value::Null).is_err());
         }
     }

@@ -32,9 +32,7 @@ impl Field {
             (Shape::String, _) if required && value.is_null() => "".into(),
             _ if value.is_null() || !required && self.goes_unsaid(flavour, value) => Value::Null,
             (Shape::Object(table), _) => table.configuration(flavour, value),
-            (_, Some(table)) => {
-                map_elements(value.clone(), |_, item| table.configuration(flavour, &item))
-            }
+            (_, Some(table)) => map_elements(value.clone(), |_, item| table.configuration(flavour, &item)),
             _ => value.clone(),
         }
     }

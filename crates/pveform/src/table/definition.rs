@@ -49,17 +49,9 @@ impl Definition {
     pub fn sdk(description: &'static str, fields: impl IntoIterator<Item = Field>) -> Self {
         let mut fields: Vec<_> = fields.into_iter().collect();
         if !fields.iter().any(|field| field.name == "id") {
-            fields.push(
-                string("id")
-                    .optional_computed()
-                    .local()
-                    .doc("Identifier of this object in the state."),
-            );
+            fields.push(string("id").optional_computed().local().doc("Identifier of this object in the state."));
         }
-        Self {
-            flavour: Flavour::Sdk,
-            ..Self::framework(description, fields)
-        }
+        Self { flavour: Flavour::Sdk, ..Self::framework(description, fields) }
     }
 
     /// Adds `x_wo`, the write-only form of the secret `x`, and the `x_wo_version` that has it sent again.
@@ -68,19 +60,15 @@ impl Definition {
             let doc = "Like the attribute without `_wo`, but never in a plan or the state. It is sent on create, and when its version changes.";
             field.named(format!("{secret}_wo")).write_only().conflicts_with(secret).doc(doc)
         });
-        let version = int(format!("{secret}_wo_version"))
-            .local()
-            .doc("Change this number to send the write-only value again.");
+        let version =
+            int(format!("{secret}_wo_version")).local().doc("Change this number to send the write-only value again.");
         let fields = self.table.fields().iter().cloned();
         self.table = fields.chain(twin).chain([version]).collect();
         self
     }
 
     pub fn deprecated(self, advice: &'static str) -> Self {
-        Self {
-            deprecation: Some(advice),
-            ..self
-        }
+        Self { deprecation: Some(advice), ..self }
     }
 
     pub fn example(self, example: &'static str) -> Self {
@@ -88,29 +76,19 @@ impl Definition {
     }
 
     pub fn import_id(self, example: &'static str) -> Self {
-        Self {
-            import_id: Some(example),
-            ..self
-        }
+        Self { import_id: Some(example), ..self }
     }
 
     /// The attributes that identify an object for `import` blocks and `terraform query`.
     pub fn identity(self, fields: impl Into<Table>) -> Self {
-        Self {
-            identity: Some(fields.into()),
-            ..self
-        }
+        Self { identity: Some(fields.into()), ..self }
     }
 
     /// A `data` block for the type `name`, with [`Self::example_arguments`].
     pub fn data_block(&self, name: &str) -> String {
         let fields = self.table.fields().iter();
         let required = fields.filter(|field| field.presence == Presence::Required);
-        let width = required
-            .clone()
-            .map(|field| field.name.len())
-            .max()
-            .unwrap_or(0);
+        let width = required.clone().map(|field| field.name.len()).max().unwrap_or(0);
         let line = |field: &Field| {
             let value = &self.example_arguments[&*field.name];
             match field.shape {
@@ -156,14 +134,8 @@ impl Table {
 
     pub fn schema(&self, flavour: Flavour) -> &Arc<Schema> {
         self.0.schema_by_flavour[flavour as usize].get_or_init(|| {
-            let attributes = self
-                .fields()
-                .iter()
-                .map(|field| (field.name.to_string(), attribute(field, flavour)));
-            Arc::new(Schema {
-                attributes: attributes.collect(),
-                ..Schema::default()
-            })
+            let attributes = self.fields().iter().map(|field| (field.name.to_string(), attribute(field, flavour)));
+            Arc::new(Schema { attributes: attributes.collect(), ..Schema::default() })
         })
     }
 }
@@ -176,10 +148,7 @@ impl FromIterator<Field> for Table {
 
 impl From<Vec<Field>> for Table {
     fn from(fields: Vec<Field>) -> Self {
-        Self(Arc::new(Shared {
-            fields,
-            schema_by_flavour: Default::default(),
-        }))
+        Self(Arc::new(Shared { fields, schema_by_flavour: Default::default() }))
     }
 }
 
@@ -203,16 +172,11 @@ fn attribute(field: &Field, flavour: Flavour) -> Attribute {
         description: field.doc,
         deprecation: field.deprecation,
         required,
-        optional: matches!(
-            field.presence,
-            Presence::Optional | Presence::OptionalComputed
-        ),
+        optional: matches!(field.presence, Presence::Optional | Presence::OptionalComputed),
         computed: field.is_computed() || defaulted,
         sensitive: field.sensitive,
         write_only: field.write_only,
-        min_items: usize::from(
-            required && field.syntax == Syntax::Block && !matches!(field.shape, Shape::Object(_)),
-        ),
+        min_items: usize::from(required && field.syntax == Syntax::Block && !matches!(field.shape, Shape::Object(_))),
         max_items: field.max_items.unwrap_or(0),
     }
 }

@@ -76,26 +76,17 @@ pub fn float(name: impl Into<Name>) -> Field {
 
 /// A list of what `element` describes, as in `list(string("tags"))`. Its rules apply to each element.
 pub fn list(element: Field) -> Field {
-    Field {
-        shape: Shape::List(element.shape.into()),
-        ..element
-    }
+    Field { shape: Shape::List(element.shape.into()), ..element }
 }
 
 /// Like [`list`]. `set(single_block(..))` is a set of blocks.
 pub fn set(element: Field) -> Field {
-    Field {
-        shape: Shape::Set(element.shape.into()),
-        ..element
-    }
+    Field { shape: Shape::Set(element.shape.into()), ..element }
 }
 
 /// Like [`list`], with strings for keys.
 pub fn map(element: Field) -> Field {
-    Field {
-        shape: Shape::Map(element.shape.into()),
-        ..element
-    }
+    Field { shape: Shape::Map(element.shape.into()), ..element }
 }
 
 /// A block whose value is an object, as in the framework and in `timeouts`.
@@ -120,11 +111,7 @@ pub fn nested(name: impl Into<Name>, fields: impl Into<Table>) -> Field {
 
 /// An attribute of type `list(object)`, which may also be written as blocks.
 pub fn objects(name: impl Into<Name>, fields: impl Into<Table>) -> Field {
-    list(Field::new(
-        name.into(),
-        Shape::Object(fields.into()),
-        Syntax::Plain,
-    ))
+    list(Field::new(name.into(), Shape::Object(fields.into()), Syntax::Plain))
 }
 
 impl Field {
@@ -157,72 +144,45 @@ impl Field {
     }
 
     pub fn required(self) -> Self {
-        Self {
-            presence: Presence::Required,
-            ..self
-        }
+        Self { presence: Presence::Required, ..self }
     }
 
     pub fn optional(self) -> Self {
-        Self {
-            presence: Presence::Optional,
-            ..self
-        }
+        Self { presence: Presence::Optional, ..self }
     }
 
     /// Left out, it is unknown on create and keeps the value in state afterwards. Blocks too, under SDKv2.
     pub fn optional_computed(self) -> Self {
-        Self {
-            presence: Presence::OptionalComputed,
-            ..self
-        }
+        Self { presence: Presence::OptionalComputed, ..self }
     }
 
     /// An output: unknown on create, and kept on update unless it is [`Self::volatile`].
     pub fn computed(self) -> Self {
-        Self {
-            presence: Presence::Computed,
-            ..self
-        }
+        Self { presence: Presence::Computed, ..self }
     }
 
     /// A top-level computed value that any update may change, such as a digest.
     pub fn volatile(self) -> Self {
-        Self {
-            volatile: true,
-            ..self
-        }
+        Self { volatile: true, ..self }
     }
 
     /// Planned when the attribute is left out, and filled in when a read leaves it null.
     pub fn default(self, value: impl Into<Value>) -> Self {
-        Self {
-            default: value.into(),
-            ..self
-        }
+        Self { default: value.into(), ..self }
     }
 
     pub fn sensitive(self) -> Self {
-        Self {
-            sensitive: true,
-            ..self
-        }
+        Self { sensitive: true, ..self }
     }
 
     /// A secret that is only ever in the configuration, never in a plan or the state.
     pub fn write_only(self) -> Self {
-        Self {
-            write_only: true,
-            ..self.sensitive().unreadable()
-        }
+        Self { write_only: true, ..self.sensitive().unreadable() }
     }
 
     /// Warns with `advice` whenever the attribute is written.
     pub fn deprecated(self, advice: &'static str) -> Self {
-        Self {
-            deprecation: Some(advice),
-            ..self
-        }
+        Self { deprecation: Some(advice), ..self }
     }
 
     /// A change replaces the object. On a block, only a change in the number of blocks does.
@@ -232,84 +192,49 @@ impl Field {
 
     /// A change replaces the object if `needed(prior, planned)`. The planned value may be unknown.
     pub fn replace_if(self, needed: Relation) -> Self {
-        Self {
-            replace: Some(needed),
-            ..self
-        }
+        Self { replace: Some(needed), ..self }
     }
 
     pub fn max_items(self, limit: usize) -> Self {
-        Self {
-            max_items: Some(limit),
-            ..self
-        }
+        Self { max_items: Some(limit), ..self }
     }
 
     /// Matches these objects by their field `key`, which must be unique, so that their order means nothing.
     pub fn keyed_by(self, key: &'static str) -> Self {
-        Self {
-            key: Some(key),
-            ..self
-        }
+        Self { key: Some(key), ..self }
     }
 
     /// A list whose order means nothing.
     pub fn unordered(self) -> Self {
-        Self {
-            unordered: true,
-            ..self
-        }
+        Self { unordered: true, ..self }
     }
 
     /// Under SDKv2, leaving this block out means the same as writing it with all its defaults.
     pub fn implied(self) -> Self {
-        Self {
-            implied: true,
-            ..self
-        }
+        Self { implied: true, ..self }
     }
 
     /// Gives each string its standard spelling, which is what gets checked, compared and applied.
     /// The state keeps the user's.
     pub fn normalize(self, spelling: fn(&str) -> String) -> Self {
-        Self {
-            normalize: Some(spelling),
-            ..self
-        }
+        Self { normalize: Some(spelling), ..self }
     }
 
     /// Also counts two whole values as equal if `same(prior, new)`. Either may be null; neither is unknown.
     pub fn same_if(self, same: Relation) -> Self {
-        Self {
-            same_if: Some(same),
-            ..self
-        }
+        Self { same_if: Some(same), ..self }
     }
 
     /// The same entry under another name.
     pub fn named(self, name: impl Into<Name>) -> Self {
-        let api = Api {
-            key: Some(self.api_key().to_owned().into()),
-            ..self.api
-        };
-        Self {
-            name: name.into(),
-            api,
-            ..self
-        }
+        let api = Api { key: Some(self.api_key().to_owned().into()), ..self.api };
+        Self { name: name.into(), api, ..self }
     }
 
     /// This entry as a data source shows it: computed throughout, with no default.
     pub fn output(self) -> Self {
-        let api = Api {
-            absent: self.api.absent.or(&self.default).clone(),
-            ..self.api
-        };
-        let syntax = if self.syntax == Syntax::Block {
-            Syntax::Plain
-        } else {
-            self.syntax
-        };
+        let api = Api { absent: self.api.absent.or(&self.default).clone(), ..self.api };
+        let syntax = if self.syntax == Syntax::Block { Syntax::Plain } else { self.syntax };
         Self {
             shape: self.shape.output(),
             presence: Presence::Computed,
@@ -322,10 +247,7 @@ impl Field {
     }
 
     pub fn is_computed(&self) -> bool {
-        matches!(
-            self.presence,
-            Presence::Computed | Presence::OptionalComputed
-        )
+        matches!(self.presence, Presence::Computed | Presence::OptionalComputed)
     }
 }
 
@@ -349,15 +271,10 @@ impl Shape {
     /// The scalars or objects inside all the collections of `value`.
     pub fn leaves<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
         match self {
-            Self::List(element) | Self::Set(element) => value
-                .items()
-                .iter()
-                .flat_map(|item| element.leaves(item))
-                .collect(),
-            Self::Map(element) => value
-                .entries()
-                .flat_map(|(_, item)| element.leaves(item))
-                .collect(),
+            Self::List(element) | Self::Set(element) => {
+                value.items().iter().flat_map(|item| element.leaves(item)).collect()
+            }
+            Self::Map(element) => value.entries().flat_map(|(_, item)| element.leaves(item)).collect(),
             _ => vec![value],
         }
     }
@@ -367,9 +284,7 @@ impl Shape {
             Self::List(element) => Self::List(element.output().into()),
             Self::Set(element) => Self::Set(element.output().into()),
             Self::Map(element) => Self::Map(element.output().into()),
-            Self::Object(table) => {
-                Self::Object(table.fields().iter().cloned().map(Field::output).collect())
-            }
+            Self::Object(table) => Self::Object(table.fields().iter().cloned().map(Field::output).collect()),
             scalar => scalar.clone(),
         }
     }

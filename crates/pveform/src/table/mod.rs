@@ -20,7 +20,6 @@ mod validate;
 pub use api::{Api, Codec, Encoded, params};
 pub use definition::{Definition, Flavour, Table};
 pub use field::{
-    Field, Presence, Shape, block, blocks, flag, float, int, list, map, nested, objects, set,
-    single_block, string,
+    Field, Presence, Shape, block, blocks, flag, float, int, list, map, nested, objects, set, single_block, string,
 };
 pub use validate::{Rule, exactly_one_of};

@@ -36,9 +36,7 @@ impl Field {
             Excluded(limit) => *limit as f64 + inwards,
             Unbounded => f64::NEG_INFINITY * inwards,
         };
-        self.rule(Rule::Range(
-            end(range.start_bound(), 1.0)..=end(range.end_bound(), -1.0),
-        ))
+        self.rule(Rule::Range(end(range.start_bound(), 1.0)..=end(range.end_bound(), -1.0)))
     }
 
     /// Limits a string's length in characters.
@@ -53,11 +51,7 @@ impl Field {
 
     /// The whole string must match `regex`. `expected` completes "It must be ...".
     pub fn pattern(self, regex: &'static str, expected: &'static str) -> Self {
-        self.rule(Rule::Pattern {
-            source: regex,
-            expected,
-            compiled: Arc::default(),
-        })
+        self.rule(Rule::Pattern { source: regex, expected, compiled: Arc::default() })
     }
 
     /// For text that its resource puts into a property string by hand.
@@ -67,11 +61,7 @@ impl Field {
 
     /// Like [`Self::pattern`], for the keys of a map.
     pub fn keys(self, regex: &'static str, expected: &'static str) -> Self {
-        self.rule(Rule::Keys(Box::new(Rule::Pattern {
-            source: regex,
-            expected,
-            compiled: Arc::default(),
-        })))
+        self.rule(Rule::Keys(Box::new(Rule::Pattern { source: regex, expected, compiled: Arc::default() })))
     }
 
     /// `check` sees each known scalar (or each object), and its error is a sentence that gives the way out.
@@ -95,21 +85,14 @@ impl Field {
 
 /// Demands that `object` sets exactly one of `names`.
 pub fn exactly_one_of(object: &Value, names: &[&str]) -> Result<()> {
-    let written: Vec<_> = names
-        .iter()
-        .copied()
-        .filter(|name| object[*name].is_set())
-        .collect();
+    let written: Vec<_> = names.iter().copied().filter(|name| object[*name].is_set()).collect();
     let undecided = names.iter().any(|name| object[*name].is_unknown());
     let facts = match written.len() {
         0 if !undecided => "None of them is set.".into(),
         0 | 1 => return Ok(()),
         _ => format!("{} are set.", written.join(" and ")),
     };
-    Err(Diagnostic::error(
-        format!("Set exactly one of {}", names.join(", ")),
-        facts,
-    ))
+    Err(Diagnostic::error(format!("Set exactly one of {}", names.join(", ")), facts))
 }
 
 impl Table {
@@ -147,26 +130,16 @@ impl Check<'_> {
             return;
         }
         if let Some(advice) = self.field.deprecation {
-            self.call.report(
-                Diagnostic::warning(format!("{name} is deprecated"), advice).at(path.clone()),
-            );
+            self.call.report(Diagnostic::warning(format!("{name} is deprecated"), advice).at(path.clone()));
         }
         let count = value.items().len();
         if let Some(limit) = self.field.max_items.filter(|limit| count > *limit) {
-            self.fail(
-                path,
-                format!("There are {count} of {name}, and at most {limit} are allowed."),
-            );
+            self.fail(path, format!("There are {count} of {name}, and at most {limit} are allowed."));
         }
         for rule in self.field.rules.iter().filter(|_| !value.is_zero()) {
             match *rule {
-                Rule::ConflictsWith(other)
-                    if siblings[other].is_set() && !siblings[other].is_zero() =>
-                {
-                    self.fail(
-                        path,
-                        format!("{name} and {other} cannot be used together. Remove one of them."),
-                    );
+                Rule::ConflictsWith(other) if siblings[other].is_set() && !siblings[other].is_zero() => {
+                    self.fail(path, format!("{name} and {other} cannot be used together. Remove one of them."));
                 }
                 Rule::Keys(ref rule) => {
                     for (key, _) in value.entries() {
@@ -176,10 +149,7 @@ impl Check<'_> {
                     }
                 }
                 Rule::Requires(other) if siblings[other].is_null() => {
-                    self.fail(
-                        path,
-                        format!("{name} needs {other}. Set that too, or remove {name}."),
-                    );
+                    self.fail(path, format!("{name} needs {other}. Set that too, or remove {name}."));
                 }
                 _ => {}
             }
@@ -196,13 +166,7 @@ impl Check<'_> {
             let first = self.field.partner(&Step::Index(index), item, list);
             if first.is_set() && item[key].is_set() && !std::ptr::eq(first, item) {
                 let name = &self.field.name;
-                self.fail(
-                    path,
-                    format!(
-                        "More than one {name} has the {key} {}. Give each its own.",
-                        item[key]
-                    ),
-                );
+                self.fail(path, format!("More than one {name} has the {key} {}. Give each its own.", item[key]));
             }
         }
     }
@@ -218,16 +182,9 @@ impl Check<'_> {
                     .for_each(|(index, item)| self.value(&path.index(index), element, item));
             }
             // The protocol has no way to point into a set.
-            Shape::Set(element) => value
-                .items()
-                .iter()
-                .for_each(|item| self.value(path, element, item)),
-            Shape::Map(element) => value
-                .entries()
-                .for_each(|(key, item)| self.value(&path.key(key), element, item)),
-            Shape::Int if value.as_i64().is_none() => {
-                self.refuse(path, value, "It must be a whole number.")
-            }
+            Shape::Set(element) => value.items().iter().for_each(|item| self.value(path, element, item)),
+            Shape::Map(element) => value.entries().for_each(|(key, item)| self.value(&path.key(key), element, item)),
+            Shape::Int if value.as_i64().is_none() => self.refuse(path, value, "It must be a whole number."),
             Shape::String => self.rules(path, value, &self.field.spelling(value.text()).into()),
             Shape::Object(table) => {
                 table.validate_at(self.call, path, value);
@@ -238,12 +195,7 @@ impl Check<'_> {
     }
 
     fn rules(&self, path: &Path, written: &Value, canonical: &Value) {
-        if let Some(advice) = self
-            .field
-            .rules
-            .iter()
-            .find_map(|rule| rule.check(canonical).err())
-        {
+        if let Some(advice) = self.field.rules.iter().find_map(|rule| rule.check(canonical).err()) {
             self.refuse(path, written, &advice);
         }
     }
@@ -252,16 +204,12 @@ impl Check<'_> {
         if self.field.sensitive || self.field.shape.table().is_some() {
             self.fail(path, advice.into());
         } else {
-            self.fail(
-                path,
-                format!("{} is {}. {advice}", self.field.name, value.to_json()),
-            );
+            self.fail(path, format!("{} is {}. {advice}", self.field.name, value.to_json()));
         }
     }
 
     fn fail(&self, path: &Path, detail: String) {
-        self.call
-            .report(Diagnostic::error(format!("Invalid {path}"), detail).at(path.clone()));
+        self.call.report(Diagnostic::error(format!("Invalid {path}"), detail).at(path.clone()));
     }
 }
 
@@ -272,22 +220,14 @@ impl Rule {
             Self::Range(range) => value.as_f64().is_some_and(|number| range.contains(&number)),
             Self::Length(range) => range.contains(&value.text().chars().count()),
             Self::OneOf(choices) => choices.contains(&value.to_string().as_str()),
-            Self::Pattern {
-                source, compiled, ..
-            } => {
+            Self::Pattern { source, compiled, .. } => {
                 let regex = compiled.get_or_init(|| Regex::new(&format!("^(?:{source})$")).ok());
-                regex
-                    .as_ref()
-                    .is_some_and(|regex| regex.is_match(value.text()))
+                regex.as_ref().is_some_and(|regex| regex.is_match(value.text()))
             }
             Self::Custom(check) => return check(value),
             Self::Keys(_) | Self::ConflictsWith(_) | Self::Requires(_) => true,
         };
-        if passes {
-            Ok(())
-        } else {
-            Err(self.to_string())
-        }
+        if passes { Ok(()) } else { Err(self.to_string()) }
     }
 }
 
@@ -303,12 +243,7 @@ impl fmt::Display for Rule {
             Self::Range(range) => {
                 write!(f, "It must be from {} to {}.", range.start(), range.end())
             }
-            Self::Length(range) => write!(
-                f,
-                "It must have {} to {} characters.",
-                range.start(),
-                range.end()
-            ),
+            Self::Length(range) => write!(f, "It must have {} to {} characters.", range.start(), range.end()),
             Self::OneOf(choices) => write!(f, "It must be one of `{}`.", choices.join("`, `")),
             Self::Pattern { expected, .. } => write!(f, "It must be {expected}."),
             Self::Keys(rule) => f.write_str(&rule.to_string().replacen("It", "Each key", 1)),
@@ -339,10 +274,7 @@ mod tests {
             "disk": [{"slot": "a", "size": 0}, {"slot": "a", "size": 1.5}]});
         let call = Call::default();
         table.validate(&call, &config.into());
-        let lines = call
-            .take_diagnostics()
-            .into_iter()
-            .map(|error| format!("{}: {}\n", error.summary, error.detail));
+        let lines = call.take_diagnostics().into_iter().map(|error| format!("{}: {}\n", error.summary, error.detail));
         expect![[r#"
             Invalid password: It must have 8 to 64 characters.
             Invalid tags[1]: tags is "n\no". It must be lower-case letters.

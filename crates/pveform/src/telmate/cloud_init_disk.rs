@@ -20,42 +20,21 @@ pub struct CloudInitDisk;
 
 impl Handler for CloudInitDisk {
     fn definition(&self) -> Definition {
-        let place = |name, doc| {
-            string(name)
-                .required()
-                .normalize(trimmed)
-                .replace()
-                .doc(doc)
-        };
+        let place = |name, doc| string(name).required().normalize(trimmed).replace().doc(doc);
         let fields = [
-            place("name", "Makes the file's name, `tf-ci-<name>.iso`.").pattern(
-                "[A-Za-z0-9._-]+",
-                "ASCII letters, digits and the marks . _ -",
-            ),
+            place("name", "Makes the file's name, `tf-ci-<name>.iso`.")
+                .pattern("[A-Za-z0-9._-]+", "ASCII letters, digits and the marks . _ -"),
             place("pve_node", "Node to put the file on."),
-            place(
-                "storage",
-                "Storage for the file, which must take ISO images.",
-            ),
-            string("meta_data").doc(
-                "Cloud-init's metadata. It runs again in a guest whose `instance-id` changes.",
-            ),
+            place("storage", "Storage for the file, which must take ISO images."),
+            string("meta_data").doc("Cloud-init's metadata. It runs again in a guest whose `instance-id` changes."),
             string("user_data").doc("User data, such as a `#cloud-config` document."),
             string("vendor_data").doc("Vendor data, which adds to the user data."),
             string("network_config").doc("Network configuration."),
-            string("sha256")
-                .computed()
-                .volatile()
-                .doc("Checksum of the file."),
-            string("size")
-                .computed()
-                .volatile()
-                .doc("Size of the file, such as `44K`."),
+            string("sha256").computed().volatile().doc("Checksum of the file."),
+            string("size").computed().volatile().doc("Size of the file, such as `44K`."),
         ];
         let about = "An ISO from which cloud-init reads, for a VM to mount as a CD-ROM by this resource's `id`. New data replace the file in place, and reach a VM at its next start.";
-        Definition::sdk(about, fields.map(Field::local))
-            .example(EXAMPLE)
-            .import_id("pve/local:iso/tf-ci-web.iso")
+        Definition::sdk(about, fields.map(Field::local)).example(EXAMPLE).import_id("pve/local:iso/tf-ci-web.iso")
     }
 }
 
@@ -76,32 +55,17 @@ impl Resource for CloudInitDisk {
         self.update(cx, change).await
     }
 
-    async fn read(
-        &self,
-        cx: &Context,
-        state: &Value,
-        _private: &mut Private,
-    ) -> Result<Option<Value>> {
-        Ok(
-            match Stored::from_id(&state["pve_node"], &state["id"])?
-                .look(&cx.client()?)
-                .await?
-            {
-                Sighting::Present(bytes) => Some(state.clone().with("size", shown_size(bytes))),
-                Sighting::Hidden => Some(state.clone()),
-                Sighting::Absent => None,
-            },
-        )
+    async fn read(&self, cx: &Context, state: &Value, _private: &mut Private) -> Result<Option<Value>> {
+        Ok(match Stored::from_id(&state["pve_node"], &state["id"])?.look(&cx.client()?).await? {
+            Sighting::Present(bytes) => Some(state.clone().with("size", shown_size(bytes))),
+            Sighting::Hidden => Some(state.clone()),
+            Sighting::Absent => None,
+        })
     }
 
     async fn update(&self, cx: &Context, change: &mut Change) -> Result<()> {
         let (client, text) = (cx.client()?, |name: &str| change.planned[name].text());
-        let file = Stored::new(
-            text("pve_node"),
-            text("storage"),
-            "iso",
-            &format!("tf-ci-{}.iso", text("name")),
-        )?;
+        let file = Stored::new(text("pve_node"), text("storage"), "iso", &format!("tf-ci-{}.iso", text("name")))?;
         let seed = Seed {
             meta_data: text("meta_data"),
             user_data: text("user_data"),
@@ -111,9 +75,7 @@ impl Resource for CloudInitDisk {
         let content = Content::Bytes(seed.image()?.into());
         let upload = Upload::new(&file, &content);
         if change.prior.is_null() {
-            upload
-                .create(cx, &client, Existing::Refuse("Delete it"))
-                .await?;
+            upload.create(cx, &client, Existing::Refuse("Delete it")).await?;
         } else {
             upload.write(cx, &client).await?;
         }
@@ -127,17 +89,12 @@ impl Resource for CloudInitDisk {
     }
 
     async fn delete(&self, cx: &Context, state: &Value, _private: &Private) -> Result<()> {
-        Ok(Stored::from_id(&state["pve_node"], &state["id"])?
-            .remove(&cx.client()?)
-            .await?)
+        Ok(Stored::from_id(&state["pve_node"], &state["id"])?.remove(&cx.client()?).await?)
     }
 
     async fn import(&self, _cx: &Context, id: &str, _private: &mut Private) -> Result<Value> {
         let file = Stored::from_import_id(id)?;
-        let name = file
-            .name()
-            .strip_prefix("tf-ci-")
-            .and_then(|name| name.strip_suffix(".iso"));
+        let name = file.name().strip_prefix("tf-ci-").and_then(|name| name.strip_suffix(".iso"));
         let name = name.ok_or_else(|| {
             Diagnostic::error(
                 format!("{} is no cloud-init disk", file.volume),
@@ -154,10 +111,6 @@ impl Resource for CloudInitDisk {
 
 /// Rounded to a whole number of the largest unit, as Telmate shows it.
 fn shown_size(bytes: u64) -> String {
-    let (unit, letter) = if bytes >= 1 << 20 {
-        (1 << 20, 'M')
-    } else {
-        (1 << 10, 'K')
-    };
+    let (unit, letter) = if bytes >= 1 << 20 { (1 << 20, 'M') } else { (1 << 10, 'K') };
     format!("{:.0}{letter}", bytes as f64 / f64::from(unit))
 }

@@ -7,18 +7,12 @@ use crate::bpg::cluster::ha;
 use crate::prelude::*;
 
 pub fn types() -> Vec<Registration> {
-    vec![
-        Registration::resource("proxmox_pool", pool),
-        Registration::data_source("proxmox_ha_groups", ha_group),
-    ]
+    vec![Registration::resource("proxmox_pool", pool), Registration::data_source("proxmox_ha_groups", ha_group)]
 }
 
 fn pool() -> Generic {
     let fields = [
-        string("poolid")
-            .required()
-            .replace()
-            .doc("Name of the pool. `parent/child` nests it in another."),
+        string("poolid").required().replace().doc("Name of the pool. `parent/child` nests it in another."),
         string("comment").doc("Free text about the pool."),
         timeouts::field(),
     ];
@@ -29,42 +23,28 @@ fn pool() -> Generic {
 }"#,
         )
         .import_id("pools/staging");
-    Generic::new("/pools?{poolid}", definition)
-        .id("pools/{poolid}")
-        .updates(Updates::Blank)
-        .hooks(Timed)
+    Generic::new("/pools?{poolid}", definition).id("pools/{poolid}").updates(Updates::Blank).hooks(Timed)
 }
 
 fn ha_group() -> Lookup {
-    let sorted = |nodes: &Value| {
-        std::collections::BTreeSet::from_iter(nodes.text().split(','))
-            .into_iter()
-            .collect()
-    };
+    let sorted = |nodes: &Value| std::collections::BTreeSet::from_iter(nodes.text().split(',')).into_iter().collect();
     let fields = [
         string("group_name").api("group").doc("Name of the group."),
         list(string("nodes"))
             .convert(Value::clone, sorted)
             .doc("Its nodes, each with `:` and its priority if it has one."),
         string("type").doc("Always `group`."),
-        flag("restricted")
-            .absent(false)
-            .doc("Whether its guests never run on other nodes."),
+        flag("restricted").absent(false).doc("Whether its guests never run on other nodes."),
         flag("nofailback")
             .absent(false)
             .doc("Whether its guests stay where they are when a node of higher priority returns."),
-        string("comment")
-            .absent("")
-            .doc("Free text about the group."),
+        string("comment").absent("").doc("Free text about the group."),
     ];
-    Generic::new(
-        "/cluster/ha/groups/{group_name}",
-        Definition::sdk("", fields),
-    )
-    .listed("/cluster/ha/groups")
-    .hooks(ha::Group)
-    .lookup("One HA group of Proxmox VE 8, in Telmate's form.")
-    .for_example("group_name", "front")
+    Generic::new("/cluster/ha/groups/{group_name}", Definition::sdk("", fields))
+        .listed("/cluster/ha/groups")
+        .hooks(ha::Group)
+        .lookup("One HA group of Proxmox VE 8, in Telmate's form.")
+        .for_example("group_name", "front")
 }
 
 /// Holds each operation to its entry in `timeouts`.
@@ -73,11 +53,7 @@ struct Timed;
 #[async_trait]
 impl Hooks for Timed {
     async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {
-        within(
-            timeouts::limit(cx, prior, "read"),
-            generic.read_state(cx, prior),
-        )
-        .await
+        within(timeouts::limit(cx, prior, "read"), generic.read_state(cx, prior)).await
     }
 
     async fn write(&self, cx: &Context, change: &mut Change, request: Request<'_>) -> Result<()> {

@@ -2,8 +2,7 @@
 
 use pve::VmId;
 use pve_guest::{
-    CloneSource, Disposal, HaEntry, Kind, Original, Place, Power, Restart, Setting, Spec, Step,
-    Timeouts, Want,
+    CloneSource, Disposal, HaEntry, Kind, Original, Place, Power, Restart, Setting, Spec, Step, Timeouts, Want,
 };
 
 use super::timeouts;
@@ -13,17 +12,17 @@ use crate::guest::fields::{guest_id, trimmed};
 use crate::prelude::*;
 
 pub const HA_NAMES: [&str; 2] = ["hastate", "hagroup"];
-pub const DISPOSAL: Disposal = Disposal {
-    at_once: true,
-    purge: true,
-    sweep: false,
-};
+pub const DISPOSAL: Disposal = Disposal { at_once: true, purge: true, sweep: false };
 
 /// `id` is the attribute that holds the guest's number.
 pub fn fields(id: &'static str) -> Vec<Field> {
     vec![
-        guest_id(id).optional_computed().doc("The guest's id in the cluster. Left out or 0, it is the next free one. Changing it replaces the guest."),
-        string("target_node").local().normalize(trimmed).doc("Node to run on. Changing it migrates the guest. One that has left is brought back, unless HA moved it."),
+        guest_id(id).optional_computed().doc(
+            "The guest's id in the cluster. Left out or 0, it is the next free one. Changing it replaces the guest.",
+        ),
+        string("target_node").local().normalize(trimmed).doc(
+            "Node to run on. Changing it migrates the guest. One that has left is brought back, unless HA moved it.",
+        ),
         string("current_node").local().computed().doc("Node that the guest is on."),
         string("pool").unsent().normalize(trimmed).doc("Pool that the guest belongs to."),
         timeouts::field(),
@@ -51,9 +50,19 @@ pub fn ha_fields() -> [Field; 2] {
 
 pub fn reboot_fields() -> [Field; 3] {
     [
-        flag("automatic_reboot").local().default(true).doc("Restart the guest when a change needs that. Otherwise the change stays pending, with a warning."),
-        string("automatic_reboot_severity").local().default("error").one_of(["error", "warning"]).doc("Written out as `error`, it refuses a change that would stay pending for want of `automatic_reboot`."),
-        flag("reboot_required").local().computed().doc("Whether the running guest has changes that wait for a restart."),
+        flag("automatic_reboot")
+            .local()
+            .default(true)
+            .doc("Restart the guest when a change needs that. Otherwise the change stays pending, with a warning."),
+        string("automatic_reboot_severity")
+            .local()
+            .default("error")
+            .one_of(["error", "warning"])
+            .doc("Written out as `error`, it refuses a change that would stay pending for want of `automatic_reboot`."),
+        flag("reboot_required")
+            .local()
+            .computed()
+            .doc("Whether the running guest has changes that wait for a restart."),
     ]
 }
 
@@ -62,20 +71,15 @@ pub fn place(kind: Kind, id: &str) -> Result<Place> {
     let parts: Vec<&str> = id.split('/').map(str::trim).collect();
     let place = match parts[..] {
         [_, other, _] if !other.eq_ignore_ascii_case(kind.api_name()) => None,
-        [node, _, id] | [node, id] if !node.is_empty() => id.parse().ok().map(|id| Place {
-            kind,
-            id,
-            node: node.to_owned(),
-        }),
+        [node, _, id] | [node, id] if !node.is_empty() => {
+            id.parse().ok().map(|id| Place { kind, id, node: node.to_owned() })
+        }
         _ => None,
     };
     place.ok_or_else(|| {
         Diagnostic::error(
             format!("{id:?} is not the id of such a guest"),
-            format!(
-                "Write the node, the kind and the number, as in pve/{}/100.",
-                kind.api_name()
-            ),
+            format!("Write the node, the kind and the number, as in pve/{}/100.", kind.api_name()),
         )
     })
 }
@@ -86,87 +90,48 @@ pub fn id(place: &Place) -> String {
 
 pub fn identify(mut state: Value, place: &Place, number: &str) -> Value {
     if state["target_nodes"].strings().all(str::is_empty) {
-        state = state
-            .with("target_node", &place.node)
-            .with("target_nodes", Value::Null);
+        state = state.with("target_node", &place.node).with("target_nodes", Value::Null);
     }
-    state
-        .with("id", id(place))
-        .with(number, place.id.get())
-        .with("current_node", &place.node)
+    state.with("id", id(place)).with(number, place.id.get()).with("current_node", &place.node)
 }
 
 pub fn validate(config: &Value) -> Result<()> {
-    if config["target_node"].non_empty().is_some()
-        && config["target_nodes"]
-            .strings()
-            .any(|node| !node.is_empty())
-    {
-        return Err(Diagnostic::error(
-            "target_node and target_nodes cannot be used together",
-            "Remove one of them.",
-        )
-        .at("target_nodes"));
+    if config["target_node"].non_empty().is_some() && config["target_nodes"].strings().any(|node| !node.is_empty()) {
+        return Err(Diagnostic::error("target_node and target_nodes cannot be used together", "Remove one of them.")
+            .at("target_nodes"));
     }
     Ok(())
 }
 
 fn nodes(state: &Value) -> Vec<&str> {
-    let named = state["target_node"]
-        .as_str()
-        .into_iter()
-        .chain(state["target_nodes"].strings());
-    named
-        .map(str::trim)
-        .filter(|node| !node.is_empty())
-        .collect()
+    let named = state["target_node"].as_str().into_iter().chain(state["target_nodes"].strings());
+    named.map(str::trim).filter(|node| !node.is_empty()).collect()
 }
 
 /// The node and the id of a new guest.
 pub fn birthplace(planned: &Value, number: &str) -> (String, Option<VmId>) {
-    (
-        fastrand::choice(nodes(planned))
-            .unwrap_or_default()
-            .to_owned(),
-        wanted_id(&planned[number]),
-    )
+    (fastrand::choice(nodes(planned)).unwrap_or_default().to_owned(), wanted_id(&planned[number]))
 }
 
 /// A clone of the guest with this name or, failing that, this id.
 pub fn clone_source(kind: Kind, name: &Value, id: &Value, node: &str) -> Option<CloneSource> {
-    let by_name = name
-        .non_empty()
-        .map(|name| Original::Named(kind, name.to_owned()));
+    let by_name = name.non_empty().map(|name| Original::Named(kind, name.to_owned()));
     by_name
-        .or_else(|| {
-            Some(Original::At(Place {
-                kind,
-                id: wanted_id(id)?,
-                node: node.to_owned(),
-            }))
-        })
+        .or_else(|| Some(Original::At(Place { kind, id: wanted_id(id)?, node: node.to_owned() })))
         .map(CloneSource::of)
 }
 
 /// Plans the guest's number and node, and so its `id`.
 pub fn plan_place(plan: &mut Plan, memory: &Memory, kind: Kind, number: &str) -> Result<()> {
     if wanted_id(&plan.config[number]).is_none() && !plan.config[number].is_unknown() {
-        plan.planned
-            .set(number, plan.prior[number].or(&Value::Unknown));
+        plan.planned.set(number, plan.prior[number].or(&Value::Unknown));
     }
-    let undecided =
-        plan.planned["target_node"].is_unknown() || plan.planned["target_nodes"].has_unknown();
-    let wanted: Vec<String> = nodes(&plan.planned)
-        .into_iter()
-        .map(str::to_owned)
-        .collect();
+    let undecided = plan.planned["target_node"].is_unknown() || plan.planned["target_nodes"].has_unknown();
+    let wanted: Vec<String> = nodes(&plan.planned).into_iter().map(str::to_owned).collect();
     if plan.prior.is_null() {
         match &wanted[..] {
             [] if !undecided => {
-                return Err(
-                    Diagnostic::error("The guest has no node", "Set target_node.")
-                        .at("target_node"),
-                );
+                return Err(Diagnostic::error("The guest has no node", "Set target_node.").at("target_node"));
             }
             [only] if !undecided => plan.planned.set("current_node", only),
             _ => {}
@@ -174,9 +139,7 @@ pub fn plan_place(plan: &mut Plan, memory: &Memory, kind: Kind, number: &str) ->
         return Ok(());
     }
     let place = place(kind, plan.prior["id"].text())?;
-    if plan.planned[number] != plan.prior[number]
-        && wanted_id(&plan.planned[number]) != Some(place.id)
-    {
+    if plan.planned[number] != plan.prior[number] && wanted_id(&plan.planned[number]) != Some(place.id) {
         plan.replace.push(number.into());
     }
     let edited = match plan.planned["target_node"].non_empty() {
@@ -185,23 +148,14 @@ pub fn plan_place(plan: &mut Plan, memory: &Memory, kind: Kind, number: &str) ->
     };
     let under_ha = memory.seen.as_ref().is_some_and(|guest| guest.under_ha);
     match wanted.iter().min() {
-        _ if undecided => ["id", "current_node"]
-            .into_iter()
-            .for_each(|name| plan.planned.set(name, Value::Unknown)),
+        _ if undecided => ["id", "current_node"].into_iter().for_each(|name| plan.planned.set(name, Value::Unknown)),
         Some(node) if !wanted.contains(&place.node) && (edited || !under_ha) => {
             plan.planned.set("current_node", node);
-            plan.planned.set(
-                "id",
-                id(&Place {
-                    node: node.clone(),
-                    ..place
-                }),
-            );
+            plan.planned.set("id", id(&Place { node: node.clone(), ..place }));
         }
-        _ if plan.planned["target_nodes"].is_zero() => plan.planned.set(
-            "target_node",
-            plan.prior["target_node"].or(&place.node.into()).clone(),
-        ),
+        _ if plan.planned["target_nodes"].is_zero() => {
+            plan.planned.set("target_node", plan.prior["target_node"].or(&place.node.into()).clone())
+        }
         _ => {}
     }
     Ok(())
@@ -210,8 +164,7 @@ pub fn plan_place(plan: &mut Plan, memory: &Memory, kind: Kind, number: &str) ->
 /// `sources` and their `details` count only while a guest is made. Dropping them changes nothing, and adding them
 /// replaces the guest only if we know that to have been made otherwise.
 pub fn plan_origin(plan: &mut Plan, memory: &Memory, sources: &[&str], details: &[&str]) {
-    let [had, has] = [&plan.prior, &plan.planned]
-        .map(|state| sources.iter().any(|name| !state[*name].is_zero()));
+    let [had, has] = [&plan.prior, &plan.planned].map(|state| sources.iter().any(|name| !state[*name].is_zero()));
     for name in sources.iter().chain(details) {
         if had && !has {
             plan.planned.set(*name, &plan.prior[*name]);
@@ -224,23 +177,14 @@ pub fn plan_origin(plan: &mut Plan, memory: &Memory, sources: &[&str], details: 
 
 /// Each of `groups` is several ways to write the same settings. What the state holds in a way that the configuration
 /// does not use is no change, if it means the same.
-pub fn keep_synonyms(
-    plan: &mut Plan,
-    groups: &[&[&str]],
-    lower: &dyn Fn(&Value) -> Result<Spec>,
-) -> Result<()> {
+pub fn keep_synonyms(plan: &mut Plan, groups: &[&[&str]], lower: &dyn Fn(&Value) -> Result<Spec>) -> Result<()> {
     for group in groups.iter().filter(|_| plan.prior.is_set()) {
-        let changed: Vec<&str> = group
-            .iter()
-            .copied()
-            .filter(|name| plan.planned[*name] != plan.prior[*name])
-            .collect();
+        let changed: Vec<&str> =
+            group.iter().copied().filter(|name| plan.planned[*name] != plan.prior[*name]).collect();
         if changed.is_empty() || changed.iter().any(|name| !plan.config[*name].is_null()) {
             continue;
         }
-        let kept = changed.iter().fold(plan.planned.clone(), |kept, name| {
-            kept.with(*name, &plan.prior[*name])
-        });
+        let kept = changed.iter().fold(plan.planned.clone(), |kept, name| kept.with(*name, &plan.prior[*name]));
         let update = lower(&plan.planned)?.since(&lower(&kept)?);
         if update
             .settings
@@ -259,12 +203,8 @@ pub fn spec(state: &Value, power: Option<Power>) -> Spec {
     Spec {
         node: text("current_node"),
         pool: text("pool").into(),
-        ha: text("hastate").map_or(Want::Keep, |ha_state| {
-            Want::Set(HaEntry {
-                state: ha_state,
-                group: text("hagroup"),
-            })
-        }),
+        ha: text("hastate")
+            .map_or(Want::Keep, |ha_state| Want::Set(HaEntry { state: ha_state, group: text("hagroup") })),
         power: ha_power(state).or(power),
         ..Spec::default()
     }
@@ -293,13 +233,9 @@ pub fn power_name(running: bool) -> &'static str {
 pub fn restart(planned: &Value, config: &Value, patient: &[&str]) -> Restart {
     let because = "automatic_reboot is false".to_owned();
     match planned["automatic_reboot"].as_bool() {
-        Some(false) if config["automatic_reboot_severity"] == "error" => {
-            Restart::Forbidden { because }
-        }
+        Some(false) if config["automatic_reboot_severity"] == "error" => Restart::Forbidden { because },
         Some(false) => Restart::Refused { because },
-        _ => Restart::Allowed {
-            except_for: patient.iter().map(ToString::to_string).collect(),
-        },
+        _ => Restart::Allowed { except_for: patient.iter().map(ToString::to_string).collect() },
     }
 }
 
@@ -324,11 +260,5 @@ pub fn limits(cx: &Context, state: &Value) -> Timeouts {
     let [create, update, delete] =
         ["create", "update", "delete"].map(|operation| timeouts::limit(cx, state, operation));
     // Making a guest and destroying one both take steps that an update takes too.
-    Timeouts {
-        create,
-        clone: create,
-        update: create.max(update).max(delete),
-        stop: delete,
-        ..Timeouts::all(update)
-    }
+    Timeouts { create, clone: create, update: create.max(update).max(delete), stop: delete, ..Timeouts::all(update) }
 }

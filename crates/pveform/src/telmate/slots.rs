@@ -41,27 +41,16 @@ pub struct Entry<'a> {
 }
 
 /// The blocks of a tree for the slots `name0`, `name1` and so on. They share one table.
-pub fn slot_blocks(
-    name: &str,
-    numbers: Range<usize>,
-    table: impl Into<Table>,
-    doc: &'static str,
-) -> Vec<Field> {
+pub fn slot_blocks(name: &str, numbers: Range<usize>, table: impl Into<Table>, doc: &'static str) -> Vec<Field> {
     let table = table.into();
-    numbers
-        .map(|number| block(format!("{name}{number}"), table.clone()).doc(doc))
-        .collect()
+    numbers.map(|number| block(format!("{name}{number}"), table.clone()).doc(doc)).collect()
 }
 
 /// Blocks of which a slot holds one.
 pub fn variants(blocks: Vec<(&'static str, Vec<Field>, &'static str)>) -> Vec<Field> {
     let names: Vec<&str> = blocks.iter().map(|(name, ..)| *name).collect();
     let exclusive = |(at, (name, fields, doc))| {
-        names[..at]
-            .iter()
-            .fold(block(name, fields).doc(doc), |field, other| {
-                field.conflicts_with(other)
-            })
+        names[..at].iter().fold(block(name, fields).doc(doc), |field, other| field.conflicts_with(other))
     };
     blocks.into_iter().enumerate().map(exclusive).collect()
 }
@@ -72,21 +61,11 @@ pub fn inner<'a>(table: &'a Table, name: &str) -> Option<&'a Table> {
 
 impl Family {
     pub const fn only(list: &'static str, slot: &'static str) -> Self {
-        Self {
-            prefix: slot,
-            list,
-            key: Key::Only,
-            tree: "",
-        }
+        Self { prefix: slot, list, key: Key::Only, tree: "" }
     }
 
     pub const fn listed(list: &'static str, prefix: &'static str, key: Key) -> Self {
-        Self {
-            prefix,
-            list,
-            key,
-            tree: "",
-        }
+        Self { prefix, list, key, tree: "" }
     }
 
     pub const fn or_tree(self, tree: &'static str) -> Self {
@@ -103,18 +82,13 @@ impl Family {
 
     /// The attribute in which `state` has these slots.
     pub fn attribute(&self, state: &Value) -> &'static str {
-        if state[self.tree].is_zero() {
-            self.list
-        } else {
-            self.tree
-        }
+        if state[self.tree].is_zero() { self.list } else { self.tree }
     }
 
     pub fn entries<'a>(&self, table: &'a Table, state: &'a Value) -> Vec<Entry<'a>> {
         let listed = state[self.list].items().iter().enumerate();
-        let mut entries: Vec<Entry> = listed
-            .filter_map(|(index, item)| self.listed_entry(table, index, item))
-            .collect();
+        let mut entries: Vec<Entry> =
+            listed.filter_map(|(index, item)| self.listed_entry(table, index, item)).collect();
         self.collect(table, self.tree, &state[self.tree], &mut entries);
         entries
     }
@@ -130,23 +104,15 @@ impl Family {
     ) {
         if let Value::List(items) = &state[self.list] {
             let edited = |(index, item)| {
-                self.listed_entry(table, index, item)
-                    .map_or_else(|| Some(item.clone()), |entry| change(&entry))
+                self.listed_entry(table, index, item).map_or_else(|| Some(item.clone()), |entry| change(&entry))
             };
             let items: Vec<Option<Value>> = items.iter().enumerate().map(edited).collect();
             // Closing a gap would move the later blocks to other slots.
             let gap = matches!(self.key, Key::Position).then(Value::empty);
-            let count = items
-                .iter()
-                .rposition(Option::is_some)
-                .map_or(0, |last| last + 1);
+            let count = items.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
             state.set(
                 self.list,
-                items
-                    .into_iter()
-                    .take(count)
-                    .filter_map(|item| item.or(gap.clone()))
-                    .collect::<Value>(),
+                items.into_iter().take(count).filter_map(|item| item.or(gap.clone())).collect::<Value>(),
             );
         }
         self.edit_tree(table, self.tree, state, variant, change);
@@ -162,21 +128,12 @@ impl Family {
                 .is_some_and(|field| matches!(field.shape, Shape::String))
         };
         let items: Value = match self.key {
-            Key::Field(key) if by_name(key) => slots
-                .iter()
-                .map(|slot| Value::empty().with(key, *slot))
-                .collect(),
-            Key::Field(key) => slots
-                .iter()
-                .map(|slot| Value::empty().with(key, keys::index(slot)))
-                .collect(),
+            Key::Field(key) if by_name(key) => slots.iter().map(|slot| Value::empty().with(key, *slot)).collect(),
+            Key::Field(key) => slots.iter().map(|slot| Value::empty().with(key, keys::index(slot))).collect(),
             // Proxmox has at most 256 slots of a family, so a larger number in a reply must not size a list.
             Key::Position => vec![
                 Value::empty();
-                slots
-                    .last()
-                    .and_then(|slot| keys::index(slot))
-                    .map_or(0, |last| last.min(255) + 1)
+                slots.last().and_then(|slot| keys::index(slot)).map_or(0, |last| last.min(255) + 1)
             ]
             .into(),
             Key::Only => slots.iter().map(|_| Value::empty()).collect(),
@@ -186,21 +143,10 @@ impl Family {
 
     /// Adds to `shape` the slots that only `planned` has.
     pub fn widen(&self, table: &Table, shape: &mut Value, planned: &Value) {
-        let known: Vec<String> = self
-            .entries(table, shape)
-            .into_iter()
-            .map(|entry| entry.slot)
-            .collect();
-        let added = self
-            .entries(table, planned)
-            .into_iter()
-            .filter(|entry| !known.contains(&entry.slot));
+        let known: Vec<String> = self.entries(table, shape).into_iter().map(|entry| entry.slot).collect();
+        let added = self.entries(table, planned).into_iter().filter(|entry| !known.contains(&entry.slot));
         if planned[self.tree].is_zero() {
-            let items: Value = shape[self.list]
-                .items()
-                .iter()
-                .chain(added.map(|entry| entry.item))
-                .collect();
+            let items: Value = shape[self.list].items().iter().chain(added.map(|entry| entry.item)).collect();
             shape.set(self.list, items);
         } else {
             graft(shape, self.tree, &planned[self.tree]);
@@ -218,8 +164,7 @@ impl Family {
         for entry in self.entries(table, state) {
             let mut properties = binding::properties(entry.table, entry.item)?;
             finish(&entry, &mut properties);
-            spec.settings
-                .insert(entry.slot, Want::Set(Setting::Properties(properties)));
+            spec.settings.insert(entry.slot, Want::Set(Setting::Properties(properties)));
         }
         Ok(())
     }
@@ -234,78 +179,40 @@ impl Family {
         finish: fn(&Entry, &Observed, &mut Value),
     ) {
         let read = |entry: &Entry| {
-            let mut item =
-                binding::read_properties(entry.table, &guest.properties(&entry.slot), entry.item);
+            let mut item = binding::read_properties(entry.table, &guest.properties(&entry.slot), entry.item);
             finish(entry, guest, &mut item);
             guest.get(&entry.slot).map(|_| item)
         };
         self.edit(table, state, &|entry| variant(guest, &entry.slot), &read);
     }
 
-    fn listed_entry<'a>(
-        &self,
-        table: &'a Table,
-        index: usize,
-        item: &'a Value,
-    ) -> Option<Entry<'a>> {
+    fn listed_entry<'a>(&self, table: &'a Table, index: usize, item: &'a Value) -> Option<Entry<'a>> {
         let slot = match self.key {
             Key::Only => self.prefix.to_owned(),
             Key::Position => format!("{}{index}", self.prefix),
             Key::Field(key) => self.slot(&item[key].to_string())?,
         };
-        Some(Entry {
-            slot,
-            variant: "",
-            table: inner(table, self.list)?,
-            item,
-        })
+        Some(Entry { slot, variant: "", table: inner(table, self.list)?, item })
     }
 
     fn slot(&self, written: &str) -> Option<String> {
         let number = keys::index(written)?;
-        Some(if self.prefix.is_empty() {
-            written.to_owned()
-        } else {
-            format!("{}{number}", self.prefix)
-        })
+        Some(if self.prefix.is_empty() { written.to_owned() } else { format!("{}{number}", self.prefix) })
     }
 
     fn tree_entry<'a>(&self, name: &str, table: &'a Table, node: &'a Value) -> Option<Entry<'a>> {
-        let whole = Entry {
-            slot: self.slot(name)?,
-            variant: "",
-            table,
-            item: node,
-        };
+        let whole = Entry { slot: self.slot(name)?, variant: "", table, item: node };
         if node[IGNORE].is_true() {
-            return Some(Entry {
-                variant: IGNORE,
-                ..whole
-            });
+            return Some(Entry { variant: IGNORE, ..whole });
         }
-        if table
-            .fields()
-            .iter()
-            .any(|field| field.presence == Presence::Required)
-        {
+        if table.fields().iter().any(|field| field.presence == Presence::Required) {
             return Some(whole);
         }
         let (variant, blocks) = node.entries().find(|(_, blocks)| blocks[0].is_set())?;
-        Some(Entry {
-            variant,
-            table: inner(table, variant)?,
-            item: &blocks[0],
-            ..whole
-        })
+        Some(Entry { variant, table: inner(table, variant)?, item: &blocks[0], ..whole })
     }
 
-    fn collect<'a>(
-        &self,
-        outer: &'a Table,
-        name: &str,
-        blocks: &'a Value,
-        entries: &mut Vec<Entry<'a>>,
-    ) {
+    fn collect<'a>(&self, outer: &'a Table, name: &str, blocks: &'a Value, entries: &mut Vec<Entry<'a>>) {
         let Some(table) = inner(outer, name).filter(|_| blocks[0].is_set()) else {
             return;
         };
@@ -330,38 +237,19 @@ impl Family {
         };
         if keys::index(name).is_none() {
             let names: Vec<String> = node.entries().map(|(name, _)| name.to_owned()).collect();
-            return names
-                .iter()
-                .for_each(|name| self.edit_tree(table, name, node, variant, change));
+            return names.iter().for_each(|name| self.edit_tree(table, name, node, variant, change));
         }
-        let Some(entry) = self
-            .tree_entry(name, table, node)
-            .filter(|entry| entry.variant != IGNORE)
-        else {
+        let Some(entry) = self.tree_entry(name, table, node).filter(|entry| entry.variant != IGNORE) else {
             return;
         };
         let edited = if entry.variant.is_empty() {
             change(&entry)
         } else {
             let variant = variant(&entry).unwrap_or(entry.variant);
-            let item = if variant == entry.variant {
-                entry.item
-            } else {
-                &Value::Null
-            };
-            let changed = inner(table, variant).and_then(|table| {
-                change(&Entry {
-                    slot: entry.slot.clone(),
-                    variant,
-                    table,
-                    item,
-                })
-            });
-            changed.map(|item| {
-                node.clone()
-                    .with(entry.variant, Value::Null)
-                    .with(variant, [item])
-            })
+            let item = if variant == entry.variant { entry.item } else { &Value::Null };
+            let changed = inner(table, variant)
+                .and_then(|table| change(&Entry { slot: entry.slot.clone(), variant, table, item }));
+            changed.map(|item| node.clone().with(entry.variant, Value::Null).with(variant, [item]))
         };
         owner.set(name, edited.map(|node| [node]));
     }
@@ -371,9 +259,9 @@ impl Family {
 pub fn graft(owner: &mut Value, name: &str, blocks: &Value) {
     match owner.items_mut(name) {
         [] => owner.set(name, blocks),
-        [node] if keys::index(name).is_none() => blocks[0]
-            .entries()
-            .for_each(|(name, blocks)| graft(node, name, blocks)),
+        [node] if keys::index(name).is_none() => {
+            blocks[0].entries().for_each(|(name, blocks)| graft(node, name, blocks))
+        }
         _ => {}
     }
 }

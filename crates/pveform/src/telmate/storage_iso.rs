@@ -7,14 +7,8 @@ use crate::bpg::files::{Existing, Sighting, Source, Stored, Upload};
 use crate::prelude::*;
 
 /// Each algorithm, with the number of hex digits in its checksums.
-const ALGORITHMS: [(&str, usize); 6] = [
-    ("md5", 32),
-    ("sha1", 40),
-    ("sha224", 56),
-    ("sha256", 64),
-    ("sha384", 96),
-    ("sha512", 128),
-];
+const ALGORITHMS: [(&str, usize); 6] =
+    [("md5", 32), ("sha1", 40), ("sha224", 56), ("sha256", 64), ("sha384", 96), ("sha512", 128)];
 
 pub fn types() -> Vec<Registration> {
     vec![Registration::resource("proxmox_storage_iso", || StorageIso)]
@@ -25,22 +19,10 @@ struct StorageIso;
 impl Handler for StorageIso {
     fn definition(&self) -> Definition {
         let fields = [
-            string("pve_node")
-                .required()
-                .replace()
-                .doc("Node through which the storage is reached."),
-            string("storage")
-                .required()
-                .replace()
-                .doc("Storage that holds the ISO."),
-            string("filename")
-                .required()
-                .replace()
-                .doc("Name on the storage, ending in `.iso` or `.img`."),
-            string("url")
-                .required()
-                .replace()
-                .doc("Where this machine fetches the ISO."),
+            string("pve_node").required().replace().doc("Node through which the storage is reached."),
+            string("storage").required().replace().doc("Storage that holds the ISO."),
+            string("filename").required().replace().doc("Name on the storage, ending in `.iso` or `.img`."),
+            string("url").required().replace().doc("Where this machine fetches the ISO."),
             string("checksum")
                 .replace()
                 .normalize(|sum| sum.trim().to_ascii_lowercase())
@@ -64,9 +46,7 @@ impl Handler for StorageIso {
     }
 
     fn validate(&self, _: &Call, config: &Value) -> Result<()> {
-        config["filename"]
-            .as_str()
-            .map_or(Ok(()), |_| target(config).map(drop))
+        config["filename"].as_str().map_or(Ok(()), |_| target(config).map(drop))
     }
 }
 
@@ -75,39 +55,25 @@ impl Resource for StorageIso {
     async fn plan(&self, _: &Context, plan: &mut Plan) -> Result<()> {
         // Proxmox does not record where a file came from, so an imported one adopts what is written.
         if plan.prior["url"].is_zero() {
-            plan.replace
-                .retain(|path| matches!(&*path.to_string(), "pve_node" | "storage" | "filename"));
+            plan.replace.retain(|path| matches!(&*path.to_string(), "pve_node" | "storage" | "filename"));
         }
         Ok(())
     }
 
     async fn create(&self, cx: &Context, change: &mut Change) -> Result<()> {
         let planned = &change.planned;
-        let (file, checksum, client) = (
-            target(planned)?,
-            checksum(planned)?,
-            client(cx, planned, "create")?,
-        );
-        let source = WebFile::new(planned["url"].text(), &Tls::default())
-            .map_err(|why| Diagnostic::from(why).at("url"))?;
-        let fetched = Source::Web(source)
-            .fetch(&client, &cx.settings()?.tmp_dir)
-            .await?;
-        let upload = Upload {
-            checksum,
-            ..Upload::new(&file, &fetched.content)
-        };
-        upload
-            .create(cx, &client, Existing::Refuse("Delete it"))
-            .await?;
+        let (file, checksum, client) = (target(planned)?, checksum(planned)?, client(cx, planned, "create")?);
+        let source =
+            WebFile::new(planned["url"].text(), &Tls::default()).map_err(|why| Diagnostic::from(why).at("url"))?;
+        let fetched = Source::Web(source).fetch(&client, &cx.settings()?.tmp_dir).await?;
+        let upload = Upload { checksum, ..Upload::new(&file, &fetched.content) };
+        upload.create(cx, &client, Existing::Refuse("Delete it")).await?;
         change.state = Value::empty().with("id", file.volume.to_string());
         Ok(())
     }
 
     async fn read(&self, cx: &Context, state: &Value, _: &mut Private) -> Result<Option<Value>> {
-        let sighting = Stored::from_id(&state["pve_node"], &state["id"])?
-            .look(&client(cx, state, "read")?)
-            .await?;
+        let sighting = Stored::from_id(&state["pve_node"], &state["id"])?.look(&client(cx, state, "read")?).await?;
         Ok((!matches!(sighting, Sighting::Absent)).then(|| state.clone()))
     }
 
@@ -117,9 +83,7 @@ impl Resource for StorageIso {
     }
 
     async fn delete(&self, cx: &Context, state: &Value, _: &Private) -> Result<()> {
-        Ok(Stored::from_id(&state["pve_node"], &state["id"])?
-            .remove(&client(cx, state, "delete")?)
-            .await?)
+        Ok(Stored::from_id(&state["pve_node"], &state["id"])?.remove(&client(cx, state, "delete")?).await?)
     }
 
     async fn import(&self, _: &Context, id: &str, _: &mut Private) -> Result<Value> {
@@ -133,40 +97,22 @@ impl Resource for StorageIso {
 }
 
 fn target(iso: &Value) -> Result<Stored> {
-    Stored::new(
-        iso["pve_node"].text(),
-        iso["storage"].text(),
-        "iso",
-        iso["filename"].text(),
-    )
-    .map_err(|error| error.at("filename"))
+    Stored::new(iso["pve_node"].text(), iso["storage"].text(), "iso", iso["filename"].text())
+        .map_err(|error| error.at("filename"))
 }
 
 fn checksum(iso: &Value) -> Result<Params> {
     let Some(sum) = iso["checksum"].non_empty() else {
         return Ok(Params::new());
     };
-    let by_length = ALGORITHMS
-        .iter()
-        .find(|(_, digits)| *digits == sum.len())
-        .map(|(name, _)| *name);
-    let algorithm = iso["checksum_algorithm"]
-        .non_empty()
-        .or(by_length)
-        .ok_or_else(|| {
-            Diagnostic::error(
-                "Invalid checksum",
-                "It must be the hex digits of an MD5, SHA-1 or SHA-2 checksum.",
-            )
+    let by_length = ALGORITHMS.iter().find(|(_, digits)| *digits == sum.len()).map(|(name, _)| *name);
+    let algorithm = iso["checksum_algorithm"].non_empty().or(by_length).ok_or_else(|| {
+        Diagnostic::error("Invalid checksum", "It must be the hex digits of an MD5, SHA-1 or SHA-2 checksum.")
             .at("checksum")
-        })?;
-    Ok(Params::new()
-        .with("checksum", sum)
-        .with("checksum-algorithm", algorithm))
+    })?;
+    Ok(Params::new().with("checksum", sum).with("checksum-algorithm", algorithm))
 }
 
 fn client(cx: &Context, iso: &Value, operation: &str) -> Result<Client> {
-    Ok(cx
-        .client()?
-        .with_timeout(timeouts::limit(cx, iso, operation)))
+    Ok(cx.client()?.with_timeout(timeouts::limit(cx, iso, operation)))
 }

@@ -13,9 +13,8 @@ pub fn field() -> Field {
         duration_field("read").doc("Longest that refreshing it may take."),
         duration_field("update").doc("Longest that a step of changing it may take."),
         duration_field("delete").doc("Longest that a step of destroying it may take."),
-        duration_field("default").doc(
-            "Limit wherever none of the others is set. By default `pm_timeout`, or 20 minutes.",
-        ),
+        duration_field("default")
+            .doc("Limit wherever none of the others is set. By default `pm_timeout`, or 20 minutes."),
     ];
     single_block("timeouts", limits).local().doc("Time limits.")
 }
@@ -24,8 +23,5 @@ pub fn field() -> Field {
 pub fn limit(cx: &Context, state: &Value, operation: &str) -> Duration {
     let written = |name: &str| duration(state["timeouts"][name].text());
     let provider = || cx.settings().ok()?.timeout;
-    written(operation)
-        .or_else(|| written("default"))
-        .or_else(provider)
-        .unwrap_or(DEFAULT)
+    written(operation).or_else(|| written("default")).or_else(provider).unwrap_or(DEFAULT)
 }

@@ -31,9 +31,7 @@ async fn assert_only_imports(cli: &Cli, hcl: &str, guests: usize) {
 
 fn ids(output: &Output) -> Vec<&str> {
     let lines = output.stdout.lines();
-    lines
-        .filter_map(|line| line.strip_prefix("  id = \"")?.strip_suffix('"'))
-        .collect()
+    lines.filter_map(|line| line.strip_prefix("  id = \"")?.strip_suffix('"')).collect()
 }
 
 #[tokio::test]
@@ -202,16 +200,8 @@ async fn text_stays_text_names_are_unique_and_odd_hardware_is_ignored() {
     }
     let output = cli.pveform(&["import"], &[]).await.success();
     let lines = output.stdout.lines();
-    let names: Vec<_> = lines
-        .filter_map(|line| Some(line.strip_prefix("  to = ")?.split_once('.')?.1))
-        .collect();
-    let expected = [
-        "web_100_100",
-        "web_101",
-        "web_100",
-        "guest_1_example_com",
-        "vm_104",
-    ];
+    let names: Vec<_> = lines.filter_map(|line| Some(line.strip_prefix("  to = ")?.split_once('.')?.1)).collect();
+    let expected = ["web_100_100", "web_101", "web_100", "guest_1_example_com", "vm_104"];
     assert_eq!(names, expected);
     output.assert_says("ignore_changes = [network_device[0].model]");
     assert!(!output.stdout.contains("[description"));
@@ -223,12 +213,7 @@ async fn import_filters_by_node_pool_tag_and_id_and_owns_up_to_a_dead_node() {
     let cli = Cli::new(sim!(nodes: 2)).await;
     let pool = json!({"poolid": "lab"});
     cli.sim.call("POST", "/pools", pool).await.unwrap();
-    make_vm(
-        &cli.sim,
-        "pve",
-        json!({"vmid": 100, "tags": "a;b", "pool": "lab"}),
-    )
-    .await;
+    make_vm(&cli.sim, "pve", json!({"vmid": 100, "tags": "a;b", "pool": "lab"})).await;
     make_vm(&cli.sim, "pve2", json!({"vmid": 101, "tags": "a"})).await;
     make_container(&cli.sim, 102, "db").await;
     for (filter, expected) in [
@@ -249,10 +234,7 @@ async fn import_filters_by_node_pool_tag_and_id_and_owns_up_to_a_dead_node() {
 
     cli.sim.set_node_down("pve2", true).unwrap();
     let partial = cli.pveform(&["import"], &[]).await;
-    assert_eq!(
-        (partial.code, ids(&partial)),
-        (Some(1), vec!["pve/100", "pve/102"])
-    );
+    assert_eq!((partial.code, ids(&partial)), (Some(1), vec!["pve/100", "pve/102"]));
     partial.assert_says("The node pve2 does not answer");
 }
 
@@ -263,10 +245,7 @@ async fn import_takes_one_request_for_each_guest_and_asks_no_agent() {
         let guest = json!({"vmid": id, "name": "noagent", "agent": 1, "start": 1});
         make_vm(&cli.sim, "pve", guest).await;
     }
-    assert_eq!(
-        ids(&cli.pveform(&["import"], &[]).await.success()).len(),
-        50
-    );
+    assert_eq!(ids(&cli.pveform(&["import"], &[]).await.success()).len(), 50);
     assert_eq!(cli.sim.take_requests().len(), 50 + 2);
 }
 
@@ -275,10 +254,7 @@ async fn an_identity_or_a_bare_id_finds_the_guest_on_any_node() {
     let driver = Driver::new(sim!(nodes: 2));
     make_vm(&driver.sim, "pve2", json!({"vmid": 100})).await;
     let identity = ImportKey::Identity(json!({"vm_id": 100}).into());
-    let state = driver
-        .import_by(&format!("{VM}.a"), identity)
-        .await
-        .unwrap();
+    let state = driver.import_by(&format!("{VM}.a"), identity).await.unwrap();
     assert_eq!(state["node_name"], "pve2");
     let absent = driver.import(&format!("{VM}.b"), "101").await;
     absent.unwrap_err().assert_says("No guest has that id");
@@ -304,10 +280,7 @@ async fn the_examples_query_generates_a_configuration_that_only_imports() {
     cli.run(&generate).await.success();
     let generated = std::fs::read_to_string(cli.dir().join("guests.tf")).unwrap();
     assert!(generated.contains("identity = {"), "{generated}");
-    assert!(
-        !generated.contains("\"1800\"") && !generated.contains("= 1800"),
-        "{generated}"
-    );
+    assert!(!generated.contains("\"1800\"") && !generated.contains("= 1800"), "{generated}");
     assert_only_imports(&cli, "", cli.sim.guests().len()).await;
     cli.apply("").await;
 }
@@ -317,19 +290,13 @@ async fn an_imported_guest_can_be_migrated_and_replaced() {
     let cli = Cli::new(sim!(nodes: 2)).await;
     make_vm(&cli.sim, "pve", json!({"vmid": 100})).await;
     let vm = |node: &str, id: u32| {
-        format!(
-            "resource \"{VM}\" \"a\" {{\nnode_name = {node:?}\nvm_id = {id}\nstarted = false\n}}\n"
-        )
+        format!("resource \"{VM}\" \"a\" {{\nnode_name = {node:?}\nvm_id = {id}\nstarted = false\n}}\n")
     };
     let key = match cli.is_terraform() {
         true => "identity = { vm_id = 100 }",
         false => "id = \"100\"",
     };
-    cli.apply(&format!(
-        "{}import {{\nto = {VM}.a\n{key}\n}}",
-        vm("pve2", 100)
-    ))
-    .await;
+    cli.apply(&format!("{}import {{\nto = {VM}.a\n{key}\n}}", vm("pve2", 100))).await;
     assert_eq!(cli.sim.guest(100).unwrap().node, "pve2");
     cli.apply(&vm("pve2", 101)).await;
     assert!(cli.sim.guest(100).is_none() && cli.sim.guest(101).is_some());
@@ -397,17 +364,11 @@ async fn a_move_keeps_the_kind_of_guest_and_the_guard_on_its_uuid() {
 async fn a_move_that_is_not_refreshed_is_refused_and_replaces_nothing() {
     let cli = Cli::new(sim!()).await;
     make_container(&cli.sim, 100, "db").await;
-    cli.write(
-        "main.tf",
-        "resource \"proxmox_lxc\" \"db\" {\ntarget_node = \"pve\"\n}",
-    );
+    cli.write("main.tf", "resource \"proxmox_lxc\" \"db\" {\ntarget_node = \"pve\"\n}");
     cli.import("proxmox_lxc.db", "pve/lxc/100").await.success();
     let printed = cli.pveform(&["import"], &[]).await.success().stdout;
     let moved = printed.replace("import {", "moved {");
-    cli.write(
-        "main.tf",
-        &moved.replace("id = \"pve/100\"", "from = proxmox_lxc.db"),
-    );
+    cli.write("main.tf", &moved.replace("id = \"pve/100\"", "from = proxmox_lxc.db"));
     let output = cli.run(&["apply", "-auto-approve", "-refresh=false"]).await;
     output.assert_says("Container 100 has not been read since it was moved");
     assert_eq!(take_writes(&cli.sim), [""; 0]);

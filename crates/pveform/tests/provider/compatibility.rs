@@ -6,11 +6,7 @@ use crate::vm::{VM, vm};
 #[tokio::test]
 async fn the_simulators_guide_tests_a_module() {
     let guide = include_str!("../../../../docs/simulator.md");
-    let blocks: Vec<_> = guide
-        .split("```hcl")
-        .skip(1)
-        .filter_map(|rest| rest.split("```").next())
-        .collect();
+    let blocks: Vec<_> = guide.split("```hcl").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     let [test, module] = blocks[..] else {
         panic!("the guide should hold a test and a module");
     };
@@ -29,20 +25,8 @@ async fn an_import_shows_false_and_empty_values_as_an_apply_does() {
     let driver = Driver::new(sim!());
     let user = json!({"user_id": "ada@pve", "enabled": false});
     for (address, id, config, switch, text) in [
-        (
-            "proxmox_virtual_environment_user.a",
-            "ada@pve",
-            user,
-            "enabled",
-            "email",
-        ),
-        (
-            VM,
-            "pve/100",
-            vm(json!({"started": false})),
-            "started",
-            "name",
-        ),
+        ("proxmox_virtual_environment_user.a", "ada@pve", user, "enabled", "email"),
+        (VM, "pve/100", vm(json!({"started": false})), "started", "name"),
     ] {
         driver.apply(address, &config).await;
         driver.forget(address);
@@ -64,9 +48,7 @@ async fn an_update_turns_off_the_openid_switches_that_are_left_out() {
     let driver = Driver::new(sim!());
     let open = json!({"autocreate": true, "groups_autocreate": true, "groups_overwrite": true});
     driver.apply(REALM, &realm(open.clone())).await;
-    let state = driver
-        .apply(REALM, &realm(json!({"comment": "Staff"})))
-        .await;
+    let state = driver.apply(REALM, &realm(json!({"comment": "Staff"}))).await;
     for name in open.as_object().unwrap().keys() {
         assert_eq!(state[name.as_str()], false, "{name}");
     }
@@ -78,11 +60,7 @@ async fn an_update_turns_off_the_openid_switches_that_are_left_out() {
 async fn what_bpg_takes_for_a_slip_is_refused() {
     let driver = Driver::new(sim!());
     for (address, config, advice) in [
-        (
-            REALM,
-            realm(json!({"client_key_wo_version": 1})),
-            "needs client_key_wo",
-        ),
+        (REALM, realm(json!({"client_key_wo_version": 1})), "needs client_key_wo"),
         (
             "proxmox_storage_nfs.a",
             json!({"id": "nas", "server": "nas.test", "export": "/vms", "shared": false}),
@@ -112,10 +90,7 @@ async fn a_cloned_vms_disk_may_name_an_option_that_its_bus_lacks() {
     let config = json!({"node_name": "pve", "id": 100, "clone": {"source_vm_id": 9000}, "disk": {"virtio0": disk}});
     driver.apply("proxmox_cloned_vm.a", &config).await;
     let drive = crate::vm::setting(&driver.sim, "virtio0").await;
-    assert!(
-        drive.contains("discard=on") && !drive.contains("ssd"),
-        "{drive}"
-    );
+    assert!(drive.contains("discard=on") && !drive.contains("ssd"), "{drive}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -131,25 +106,13 @@ async fn an_imported_interface_has_its_comment_as_it_was_written() {
 #[tokio::test(start_paused = true)]
 async fn an_ip_sets_entry_is_found_however_proxmox_spells_it() {
     let driver = Driver::new(sim!());
-    let (address, path) = (
-        "proxmox_virtual_environment_firewall_ipset.a",
-        "/cluster/firewall/ipset/lan",
-    );
+    let (address, path) = ("proxmox_virtual_environment_firewall_ipset.a", "/cluster/firewall/ipset/lan");
     let set = |entries: Json| json!({"name": "lan", "cidr": entries});
     driver.apply(address, &set(json!([]))).await;
     let spelled = "2001:0DB8::1";
-    driver
-        .sim
-        .call("POST", path, json!({"cidr": spelled}))
-        .await
-        .unwrap();
+    driver.sim.call("POST", path, json!({"cidr": spelled})).await.unwrap();
     assert_eq!(get(&driver.sim, path).await[0]["cidr"], spelled);
-    driver
-        .apply(
-            address,
-            &set(json!([{"name": spelled, "comment": "Router"}])),
-        )
-        .await;
+    driver.apply(address, &set(json!([{"name": spelled, "comment": "Router"}]))).await;
     assert_eq!(get(&driver.sim, path).await.as_array().unwrap().len(), 1);
     driver.apply(address, &set(json!([]))).await;
     assert_eq!(get(&driver.sim, path).await, json!([]));

@@ -17,21 +17,13 @@ fn text_of(path: &Path) -> String {
 
 #[test]
 fn every_resource_is_named_by_a_module_that_tries_every_field() {
-    let modules = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("tests/provider")
-        .read_dir()
-        .unwrap();
+    let modules = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/provider").read_dir().unwrap();
     let tests: String = modules
         .map(|module| text_of(&module.unwrap().path()))
         .filter(|text| text.contains(concat!("EveryField", "::new")))
         .collect();
-    let resources = registrations()
-        .iter()
-        .filter(|of| of.kind == Kind::Resource);
-    let lacking: Vec<_> = resources
-        .map(|of| of.name)
-        .filter(|name| !tests.contains(&format!("{name:?}")))
-        .collect();
+    let resources = registrations().iter().filter(|of| of.kind == Kind::Resource);
+    let lacking: Vec<_> = resources.map(|of| of.name).filter(|name| !tests.contains(&format!("{name:?}"))).collect();
     assert_eq!(lacking, [""; 0]);
 }
 
@@ -85,9 +77,7 @@ async fn every_long_name_moves_to_its_short_one_with_no_change() {
                 driver.apply(&old, &stage.config).await;
                 driver.sim.take_requests();
                 driver.move_state(&old, &stage.address).await.unwrap();
-                driver
-                    .assert_no_changes(&stage.address, &stage.config)
-                    .await;
+                driver.assert_no_changes(&stage.address, &stage.config).await;
                 assert_eq!(take_writes(&driver.sim), [""; 0]);
                 Ok(())
             };

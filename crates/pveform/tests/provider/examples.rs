@@ -14,7 +14,8 @@ use tf_plugin::Kind;
 use crate::files::web_server;
 use crate::harness::*;
 
-const REQUIRED: &str = "terraform {\n  required_providers {\n    proxmox = { source = \"local/pveform/proxmox\" }\n  }\n}\n";
+const REQUIRED: &str =
+    "terraform {\n  required_providers {\n    proxmox = { source = \"local/pveform/proxmox\" }\n  }\n}\n";
 
 /// Types whose examples cannot share a cluster, though their names differ: each takes the spare port.
 const RIVALS: [&str; 2] = ["proxmox_network_linux_bond", "proxmox_network_linux_vlan"];
@@ -37,12 +38,7 @@ fn read_if(extension: &str, file: &Path) -> Option<String> {
 fn in_the_guides() -> Vec<Example> {
     let fence = Regex::new("(?s)```(?:hcl|terraform)\n(.*?)```").unwrap();
     let mut examples = Vec::new();
-    for page in [
-        vec![root().join("README.md")],
-        files_in(&root().join("docs")),
-    ]
-    .concat()
-    {
+    for page in [vec![root().join("README.md")], files_in(&root().join("docs"))].concat() {
         let text = read_if("md", &page).unwrap_or_default();
         for (index, block) in fence.captures_iter(&text).enumerate() {
             let title = format!("{} {}", page.file_stem().unwrap().display(), index + 1);
@@ -54,27 +50,14 @@ fn in_the_guides() -> Vec<Example> {
 
 fn in_the_folders() -> Vec<Example> {
     let read = |folder: PathBuf| {
-        let hcl: String = files_in(&folder)
-            .iter()
-            .filter_map(|file| read_if("tf", file))
-            .collect();
-        Example::new(
-            format!("folder {}", folder.file_name().unwrap().display()),
-            &hcl,
-        )
+        let hcl: String = files_in(&folder).iter().filter_map(|file| read_if("tf", file)).collect();
+        Example::new(format!("folder {}", folder.file_name().unwrap().display()), &hcl)
     };
-    files_in(&root().join("examples"))
-        .into_iter()
-        .filter(|path| path.is_dir())
-        .map(read)
-        .collect()
+    files_in(&root().join("examples")).into_iter().filter(|path| path.is_dir()).map(read).collect()
 }
 
 fn declares(example: &Example, keywords: &[&str]) -> bool {
-    example
-        .body
-        .blocks()
-        .any(|block| keywords.contains(&block.ident.as_str()))
+    example.body.blocks().any(|block| keywords.contains(&block.ident.as_str()))
 }
 
 /// Leaves out fragments: those that declare nothing, and those that refer to a resource shown elsewhere.
@@ -111,9 +94,7 @@ fn batches(examples: &[Example]) -> Vec<Vec<&Example>> {
         let claims = claims(example);
         let fits = batches.iter().position(|(batch, taken)| {
             batch[0].release() == example.release()
-                && claims
-                    .iter()
-                    .all(|(name, title)| taken.get(name).is_none_or(|owner| owner == title))
+                && claims.iter().all(|(name, title)| taken.get(name).is_none_or(|owner| owner == title))
         });
         let index = fits.unwrap_or_else(|| {
             batches.push(Default::default());
@@ -152,46 +133,27 @@ async fn apply_together(batch: &[&Example]) -> Result<(), String> {
     let password = format!("{:032x}", fastrand::u128(..));
     let cli = Cli::new(Example::cluster(batch, Some(password.clone())).await).await;
     let ssh = cli.sim.listen_ssh(0).await.unwrap();
-    let nodes = ["pve", "pve2"].map(|name| {
-        format!(
-            "node {{\nname = {name:?}\naddress = \"127.0.0.1\"\nport = {}\n}}\n",
-            ssh.port
-        )
-    });
-    cli.provider(&format!(
-        "username = \"root@pam\"\npassword = {password:?}\nssh {{\n{}}}",
-        nodes.concat()
-    ));
-    FILES
-        .iter()
-        .for_each(|(name, content)| cli.write(name, content));
+    let nodes = ["pve", "pve2"]
+        .map(|name| format!("node {{\nname = {name:?}\naddress = \"127.0.0.1\"\nport = {}\n}}\n", ssh.port));
+    cli.provider(&format!("username = \"root@pam\"\npassword = {password:?}\nssh {{\n{}}}", nodes.concat()));
+    FILES.iter().for_each(|(name, content)| cli.write(name, content));
     let (url, _) = web_server("an image").await;
     let mock = url.rsplit_once('/').unwrap().0;
 
     let name = |example: &Example| example.title.replace(' ', "_");
     let mut calls = BTreeMap::new();
-    let runnable = batch
-        .iter()
-        .filter(|example| cli.is_terraform() || !declares(example, &["action"]));
+    let runnable = batch.iter().filter(|example| cli.is_terraform() || !declares(example, &["action"]));
     for example in runnable.flat_map(|example| example.chain()) {
         let folder = name(example);
         std::fs::create_dir_all(cli.dir().join(&folder)).unwrap();
         cli.write(&format!("{folder}/main.tf"), &module(example, mock));
-        let after = example
-            .needs
-            .as_ref()
-            .map_or(String::new(), |needed| format!("module.{}", name(needed)));
-        let call =
-            format!("module {folder:?} {{\nsource = \"./{folder}\"\ndepends_on = [{after}]\n}}\n");
+        let after = example.needs.as_ref().map_or(String::new(), |needed| format!("module.{}", name(needed)));
+        let call = format!("module {folder:?} {{\nsource = \"./{folder}\"\ndepends_on = [{after}]\n}}\n");
         calls.insert(folder, call);
     }
     cli.write("main.tf", &calls.into_values().collect::<String>());
-    let commands: [&[&str]; 4] = [
-        &["get"],
-        &["apply", "-auto-approve"],
-        &["plan", "-detailed-exitcode"],
-        &["destroy", "-auto-approve"],
-    ];
+    let commands: [&[&str]; 4] =
+        [&["get"], &["apply", "-auto-approve"], &["plan", "-detailed-exitcode"], &["destroy", "-auto-approve"]];
     for command in commands {
         let output = cli.run(command).await;
         match output.code {
@@ -217,12 +179,8 @@ async fn apply(examples: &[Example]) {
 
 #[test]
 fn every_type_has_an_example_that_uses_it() {
-    let lacking = registrations().iter().filter(|of| {
-        !Example::of(of)
-            .body
-            .blocks()
-            .any(|block| is_block_of(block, of))
-    });
+    let lacking =
+        registrations().iter().filter(|of| !Example::of(of).body.blocks().any(|block| is_block_of(block, of)));
     assert_eq!(lacking.map(|of| (of.kind, of.name)).collect::<Vec<_>>(), []);
 }
 
@@ -236,11 +194,7 @@ async fn the_examples_of_the_reference_apply() {
 async fn the_examples_of_the_guides_and_the_folders_apply() {
     let mut examples = in_the_guides();
     examples.retain(is_complete);
-    assert!(
-        examples
-            .iter()
-            .any(|example| example.title.starts_with("first-vm"))
-    );
+    assert!(examples.iter().any(|example| example.title.starts_with("first-vm")));
     examples.extend(in_the_folders());
     apply(&examples).await;
 }
@@ -252,9 +206,7 @@ async fn the_provider_blocks_of_the_guides_are_valid() {
     for example in in_the_guides().into_iter().chain(in_the_folders()) {
         for block in example.body.get_blocks("provider") {
             let config = evaluate_body(&block.body, &definition.table, &driver);
-            driver
-                .validated(Kind::Provider, "", &config)
-                .expect(&example.title);
+            driver.validated(Kind::Provider, "", &config).expect(&example.title);
         }
     }
 }

@@ -14,22 +14,14 @@ async fn plans_empty(recorded: &Json) {
         };
         for name in types {
             let id = guest.id;
-            imports +=
-                &format!("import {{\nto = proxmox_{name}.guest{id}\nid = \"pve/{id}\"\n}}\n");
+            imports += &format!("import {{\nto = proxmox_{name}.guest{id}\nid = \"pve/{id}\"\n}}\n");
         }
     }
     cli.write("main.tf", &imports);
-    let generation = cli
-        .run(&["plan", "-generate-config-out=generated.tf"])
-        .await;
-    eprintln!(
-        "{}",
-        std::fs::read_to_string(cli.dir().join("generated.tf")).unwrap_or_default()
-    );
+    let generation = cli.run(&["plan", "-generate-config-out=generated.tf"]).await;
+    eprintln!("{}", std::fs::read_to_string(cli.dir().join("generated.tf")).unwrap_or_default());
     generation.success();
-    cli.plan(&imports)
-        .await
-        .assert_says("to import, 0 to add, 0 to change, 0 to destroy");
+    cli.plan(&imports).await.assert_says("to import, 0 to add, 0 to change, 0 to destroy");
 }
 
 async fn each_case_plans_empty(prefix: &str) {
@@ -39,11 +31,8 @@ async fn each_case_plans_empty(prefix: &str) {
     let mut tried = 0;
     for case in std::fs::read_dir(cases).unwrap().map(Result::unwrap) {
         let recorded = read_json(&case.path().join("after.json"));
-        let has_guest = recorded
-            .as_object()
-            .unwrap()
-            .keys()
-            .any(|path| path.starts_with(prefix) && path.ends_with("/config"));
+        let has_guest =
+            recorded.as_object().unwrap().keys().any(|path| path.starts_with(prefix) && path.ends_with("/config"));
         if has_guest {
             // Shown if the test fails, as is the configuration.
             eprintln!("importing {}", case.file_name().display());

@@ -27,8 +27,7 @@ fn breach(request: &LoggedRequest, text: &str) -> Option<&'static str> {
         // A hosts file and a container's environment have other separators.
         let is_exempt = |name: &str| separator.starts_with(',') && matches!(name, "data" | "env");
         let mut values = request.params.iter().filter(|(name, _)| !is_exempt(name));
-        values
-            .any(|(_, value)| value.contains(separator) && value.trim_matches(['/', '\n']) != text)
+        values.any(|(_, value)| value.contains(separator) && value.trim_matches(['/', '\n']) != text)
     };
     // Proxmox decodes a path before it splits it, so escaping is no help.
     if request.path.split('/').any(|segment| segment == "..") {
@@ -45,23 +44,12 @@ fn breach(request: &LoggedRequest, text: &str) -> Option<&'static str> {
 /// Whether an error points at the attribute, or shows its name, its key in Proxmox, or the text.
 fn names(failure: &Failure, leaf: &Leaf, text: &str) -> bool {
     let (said, field) = (failure.to_string(), leaf.field);
-    let points_at_it =
-        |error: &tf_plugin::Diagnostic| error.path.to_string().contains(&*field.name);
-    let (stored, dashed) = (
-        field.name.trim_end_matches("_wo"),
-        field.name.replace('_', "-"),
-    );
-    let words = [
-        stored,
-        &dashed,
-        field.api.part.unwrap_or(field.api_key()),
-        text.trim(),
-        &text.escape_debug().to_string(),
-    ];
+    let points_at_it = |error: &tf_plugin::Diagnostic| error.path.to_string().contains(&*field.name);
+    let (stored, dashed) = (field.name.trim_end_matches("_wo"), field.name.replace('_', "-"));
+    let words =
+        [stored, &dashed, field.api.part.unwrap_or(field.api_key()), text.trim(), &text.escape_debug().to_string()];
     let is_shown = |word: &&str| match word.len() {
-        1 => said
-            .split(|c: char| !c.is_alphanumeric())
-            .any(|shown| shown == *word),
+        1 => said.split(|c: char| !c.is_alphanumeric()).any(|shown| shown == *word),
         _ => said.contains(word),
     };
     failure.0.iter().any(points_at_it) || words.iter().any(is_shown)
@@ -100,26 +88,15 @@ async fn attempt(example: &Example, leaf: &Leaf, value: &Json) -> Result<(), Str
 
 async fn try_everywhere(shape: fn(&Shape) -> bool, values: &[Json]) {
     let mut findings = Findings::default();
-    let kinds = [
-        Kind::Resource,
-        Kind::DataSource,
-        Kind::Ephemeral,
-        Kind::Action,
-    ];
+    let kinds = [Kind::Resource, Kind::DataSource, Kind::Ephemeral, Kind::Action];
     for example in Example::in_process(&kinds) {
-        let Stage {
-            driver, of, config, ..
-        } = example.stage().await;
+        let Stage { driver, of, config, .. } = example.stage().await;
         let mut leaves = Leaf::inputs(&of.definition().table);
 
         leaves.retain(|leaf| shape(leaf.field.shape.leaf()) && !OUTPUTS.contains(&&*leaf.path));
         for leaf in leaves {
             // What validation refuses, it refuses by name.
-            let is_valid = |value: &&Json| {
-                driver
-                    .validated(of.kind, of.name, &leaf.set_in(&config, value, 1))
-                    .is_ok()
-            };
+            let is_valid = |value: &&Json| driver.validated(of.kind, of.name, &leaf.set_in(&config, value, 1)).is_ok();
             for value in values.iter().filter(is_valid) {
                 let title = format!("{}.{} = {value}", example.title, leaf.path);
                 findings.check(title, attempt(&example, &leaf, value)).await;
@@ -131,23 +108,11 @@ async fn try_everywhere(shape: fn(&Shape) -> bool, values: &[Json]) {
 
 #[tokio::test(start_paused = true)]
 async fn awkward_text_arrives_as_written_or_is_refused_by_name() {
-    try_everywhere(
-        |shape| matches!(shape, Shape::String),
-        &TEXTS.map(Json::from),
-    )
-    .await;
+    try_everywhere(|shape| matches!(shape, Shape::String), &TEXTS.map(Json::from)).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_number_causes_a_panic() {
-    let extremes = [
-        json!(-7),
-        json!(u32::MAX),
-        json!(9_000_000_000_000_000_000_i64),
-    ];
-    try_everywhere(
-        |shape| matches!(shape, Shape::Int | Shape::Float),
-        &extremes,
-    )
-    .await;
+    let extremes = [json!(-7), json!(u32::MAX), json!(9_000_000_000_000_000_000_i64)];
+    try_everywhere(|shape| matches!(shape, Shape::Int | Shape::Float), &extremes).await;
 }

@@ -8,16 +8,10 @@ use tf_plugin::{Attribute, Kind, Provider, Schema, Syntax, Type};
 
 use crate::harness::*;
 
-const SECTIONS: [(Kind, &str); 2] = [
-    (Kind::Resource, "resource_schemas"),
-    (Kind::DataSource, "data_source_schemas"),
-];
+const SECTIONS: [(Kind, &str); 2] = [(Kind::Resource, "resource_schemas"), (Kind::DataSource, "data_source_schemas")];
 
 fn peers() -> Option<[Json; 2]> {
-    Some([
-        read_json(&shared("peers/bpg-schema.json")?),
-        read_json(&shared("peers/telmate-schema.json")?),
-    ])
+    Some([read_json(&shared("peers/bpg-schema.json")?), read_json(&shared("peers/telmate-schema.json")?)])
 }
 
 fn entries(object: &Json) -> impl Iterator<Item = (&String, &Json)> {
@@ -32,12 +26,7 @@ fn every_type_has_its_peers_shape() {
         for (kind, section) in SECTIONS {
             for (name, theirs) in entries(&peer[section]) {
                 if let Some(ours) = Pveform::default().schema(kind, name) {
-                    compare(
-                        &format!("{kind:?} {name}"),
-                        &ours,
-                        &theirs["block"],
-                        &mut faults,
-                    );
+                    compare(&format!("{kind:?} {name}"), &ours, &theirs["block"], &mut faults);
                 }
             }
         }
@@ -50,14 +39,9 @@ fn every_type_of_the_peers_is_served() {
     let Some(peers) = peers() else { return };
     let mut missing = Vec::new();
     for (kind, section) in SECTIONS {
-        let names = peers
-            .iter()
-            .flat_map(|peer| entries(&peer[section]))
-            .map(|(name, _)| name);
+        let names = peers.iter().flat_map(|peer| entries(&peer[section])).map(|(name, _)| name);
         missing.extend(
-            names
-                .filter(|name| Pveform::default().schema(kind, name).is_none())
-                .map(|name| format!("{kind:?} {name}")),
+            names.filter(|name| Pveform::default().schema(kind, name).is_none()).map(|name| format!("{kind:?} {name}")),
         );
     }
     assert!(missing.is_empty(), "{}", missing.join("\n"));
@@ -69,15 +53,8 @@ fn the_provider_block_takes_both_peers_settings() {
     let ours = Pveform::default().schema(Kind::Provider, "").unwrap();
     for peer in &peers {
         let block = &peer["provider"]["block"];
-        let names = entries(&block["attributes"])
-            .chain(entries(&block["block_types"]))
-            .map(|(name, _)| name);
-        assert_eq!(
-            names
-                .filter(|name| !ours.attributes.contains_key(*name))
-                .collect::<Vec<_>>(),
-            [""; 0]
-        );
+        let names = entries(&block["attributes"]).chain(entries(&block["block_types"])).map(|(name, _)| name);
+        assert_eq!(names.filter(|name| !ours.attributes.contains_key(*name)).collect::<Vec<_>>(), [""; 0]);
     }
 }
 
@@ -85,13 +62,8 @@ fn the_provider_block_takes_both_peers_settings() {
 #[test]
 fn attributes_written_as_blocks_keep_parsing() {
     fn any(schema: &Schema, test: fn(&Attribute) -> bool) -> bool {
-        let inside = |entry: &Attribute| {
-            entry.syntax == Syntax::Block && any(entry.ty.object().unwrap(), test)
-        };
-        schema
-            .attributes
-            .values()
-            .any(|entry| test(entry) || inside(entry))
+        let inside = |entry: &Attribute| entry.syntax == Syntax::Block && any(entry.ty.object().unwrap(), test);
+        schema.attributes.values().any(|entry| test(entry) || inside(entry))
     }
     let as_blocks = |entry: &Attribute| {
         entry.syntax == Syntax::Plain
@@ -101,18 +73,12 @@ fn attributes_written_as_blocks_keep_parsing() {
     };
     let breaks_them = |entry: &Attribute| match entry.syntax {
         Syntax::Nested => true,
-        Syntax::Plain => {
-            entry.ty.object().is_some() && matches!(entry.ty, Type::Object(_) | Type::Map(_))
-        }
+        Syntax::Plain => entry.ty.object().is_some() && matches!(entry.ty, Type::Object(_) | Type::Map(_)),
         Syntax::Block => false,
     };
     for entry in registrations() {
         let schema = entry.definition().schema();
-        assert!(
-            !(any(&schema, as_blocks) && any(&schema, breaks_them)),
-            "{}",
-            entry.name
-        );
+        assert!(!(any(&schema, as_blocks) && any(&schema, breaks_them)), "{}", entry.name);
     }
 }
 
@@ -132,12 +98,7 @@ fn tables_are_documented_and_well_formed() {
                 (!names.insert(&field.name), "is there twice"),
                 (broken_rule, "has a broken rule"),
             ];
-            faults.extend(
-                checks
-                    .iter()
-                    .filter(|(failed, _)| *failed)
-                    .map(|(_, fault)| format!("{path} {fault}")),
-            );
+            faults.extend(checks.iter().filter(|(failed, _)| *failed).map(|(_, fault)| format!("{path} {fault}")));
             if let Some(inner) = field.shape.table() {
                 check(&path, inner, faults);
             }
@@ -145,19 +106,11 @@ fn tables_are_documented_and_well_formed() {
     }
     let (mut faults, mut names) = (BTreeSet::new(), BTreeSet::new());
     for entry in registrations() {
-        assert!(
-            names.insert((entry.kind, entry.name)),
-            "{} is registered twice",
-            entry.name
-        );
+        assert!(names.insert((entry.kind, entry.name)), "{} is registered twice", entry.name);
         assert_ne!(entry.definition().description, "", "{}", entry.name);
         check(entry.name, &entry.definition().table, &mut faults);
     }
-    assert!(
-        faults.is_empty(),
-        "{:#?}",
-        faults.iter().take(50).collect::<Vec<_>>()
-    );
+    assert!(faults.is_empty(), "{:#?}", faults.iter().take(50).collect::<Vec<_>>());
 }
 
 fn compare(path: &str, ours: &Schema, theirs: &Json, faults: &mut Vec<String>) {
@@ -173,15 +126,9 @@ fn compare(path: &str, ours: &Schema, theirs: &Json, faults: &mut Vec<String>) {
             compare(&path, ours, theirs, faults);
         }
     }
-    let is_new =
-        |name: &str| theirs["attributes"][name].is_null() && theirs["block_types"][name].is_null();
-    let demanded = ours
-        .attributes
-        .iter()
-        .filter(|(name, entry)| entry.required && is_new(name));
-    faults.extend(
-        demanded.map(|(name, _)| format!("{path}.{name} is new, so it cannot be required")),
-    );
+    let is_new = |name: &str| theirs["attributes"][name].is_null() && theirs["block_types"][name].is_null();
+    let demanded = ours.attributes.iter().filter(|(name, entry)| entry.required && is_new(name));
+    faults.extend(demanded.map(|(name, _)| format!("{path}.{name} is new, so it cannot be required")));
 }
 
 fn mismatch(ours: &Attribute, theirs: &Json) -> Option<String> {
@@ -202,24 +149,12 @@ fn mismatch(ours: &Attribute, theirs: &Json) -> Option<String> {
     let faults = [
         (!same_shape, "has another shape"),
         (has("sensitive") && !ours.sensitive, "must be sensitive"),
-        (
-            has("write_only") != ours.write_only,
-            "differs in being write-only",
-        ),
+        (has("write_only") != ours.write_only, "differs in being write-only"),
         (has("optional") && !ours.optional, "must be optional"),
-        (
-            has("required") && !ours.required && !ours.optional,
-            "must be settable",
-        ),
+        (has("required") && !ours.required && !ours.optional, "must be settable"),
         (has("computed") && !ours.computed, "must be computed"),
-        (
-            is_block && ours.min_items > limit("min_items"),
-            "demands more blocks",
-        ),
-        (
-            is_block && ours.max_items != 0 && !(1..=ours.max_items).contains(&limit("max_items")),
-            "allows fewer blocks",
-        ),
+        (is_block && ours.min_items > limit("min_items"), "demands more blocks"),
+        (is_block && ours.max_items != 0 && !(1..=ours.max_items).contains(&limit("max_items")), "allows fewer blocks"),
     ];
     faults
         .iter()

@@ -3,11 +3,7 @@
 use crate::harness::*;
 
 fn storage(name: &'static str, base: Json) -> EveryField {
-    EveryField::new(name, merged(&base, &json!({"id": "extra"}))).sample(
-        "nodes",
-        ["pve"],
-        ["pve2", "pve"],
-    )
+    EveryField::new(name, merged(&base, &json!({"id": "extra"}))).sample("nodes", ["pve"], ["pve2", "pve"])
 }
 
 fn pbs() -> Json {
@@ -17,19 +13,13 @@ fn pbs() -> Json {
 #[tokio::test(start_paused = true)]
 async fn every_field_of_a_directory() {
     let fields = storage("proxmox_storage_directory", json!({"path": "/srv/extra"}));
-    fields
-        .sample("path", "/srv/a", "/srv/b")
-        .run(&Driver::new(sim!(nodes: 2)))
-        .await;
+    fields.sample("path", "/srv/a", "/srv/b").run(&Driver::new(sim!(nodes: 2))).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn every_field_of_nfs_and_cifs() {
     let driver = Driver::new(sim!(nodes: 2));
-    let nfs = storage(
-        "proxmox_storage_nfs",
-        json!({"server": "nas.test", "export": "/pve"}),
-    );
+    let nfs = storage("proxmox_storage_nfs", json!({"server": "nas.test", "export": "/pve"}));
     nfs.sample("export", "/a", "/b").run(&driver).await;
     let cifs = storage(
         "proxmox_storage_cifs",
@@ -41,15 +31,8 @@ async fn every_field_of_nfs_and_cifs() {
 #[tokio::test(start_paused = true)]
 async fn every_field_of_lvm_and_zfs() {
     let driver = Driver::new(sim!(nodes: 2));
-    storage("proxmox_storage_lvm", json!({"volume_group": "pve"}))
-        .run(&driver)
-        .await;
-    storage(
-        "proxmox_storage_lvmthin",
-        json!({"volume_group": "pve", "thin_pool": "data"}),
-    )
-    .run(&driver)
-    .await;
+    storage("proxmox_storage_lvm", json!({"volume_group": "pve"})).run(&driver).await;
+    storage("proxmox_storage_lvmthin", json!({"volume_group": "pve", "thin_pool": "data"})).run(&driver).await;
     storage("proxmox_storage_zfspool", json!({"zfs_pool": "tank"}))
         .sample("blocksize", "16k", "64k")
         .run(&driver)
@@ -73,67 +56,28 @@ async fn retention_is_left_alone_until_a_block_declares_it() {
     let config = json!({"id": "extra", "path": "/srv/extra"});
     driver.apply(address, &config).await;
     let by_hand = json!({"prune-backups": "keep-last=9", "max-protected-backups": 2});
-    driver
-        .sim
-        .call("PUT", "/storage/extra", by_hand)
-        .await
-        .unwrap();
-    driver
-        .apply(address, &merged(&config, &json!({"disable": true})))
-        .await;
-    assert_eq!(
-        get(&driver.sim, "/storage/extra").await["prune-backups"],
-        "keep-last=9"
-    );
+    driver.sim.call("PUT", "/storage/extra", by_hand).await.unwrap();
+    driver.apply(address, &merged(&config, &json!({"disable": true}))).await;
+    assert_eq!(get(&driver.sim, "/storage/extra").await["prune-backups"], "keep-last=9");
 
-    driver
-        .apply(
-            address,
-            &merged(&config, &json!({"backups": {"keep_daily": 7}})),
-        )
-        .await;
+    driver.apply(address, &merged(&config, &json!({"backups": {"keep_daily": 7}}))).await;
     let held = get(&driver.sim, "/storage/extra").await;
-    assert_eq!(
-        json!([held["prune-backups"], held["max-protected-backups"]]),
-        json!(["keep-daily=7", null])
-    );
+    assert_eq!(json!([held["prune-backups"], held["max-protected-backups"]]), json!(["keep-daily=7", null]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_imported_backup_server_keeps_its_encryption_key() {
-    let (driver, config) = (
-        Driver::new(sim!()),
-        merged(&pbs(), &json!({"generate_encryption_key": true})),
-    );
+    let (driver, config) = (Driver::new(sim!()), merged(&pbs(), &json!({"generate_encryption_key": true})));
     let made = driver.apply("proxmox_storage_pbs.made", &config).await;
-    driver
-        .import("proxmox_storage_pbs.a", "extra")
-        .await
-        .unwrap();
-    assert_eq!(
-        driver.plan("proxmox_storage_pbs.a", &config).await.action,
-        Action::Update
-    );
+    driver.import("proxmox_storage_pbs.a", "extra").await.unwrap();
+    assert_eq!(driver.plan("proxmox_storage_pbs.a", &config).await.action, Action::Update);
     let adopted = driver.apply("proxmox_storage_pbs.a", &config).await;
     assert!(made["encryption_key_fingerprint"].is_set());
-    assert_eq!(
-        adopted["encryption_key_fingerprint"],
-        made["encryption_key_fingerprint"]
-    );
+    assert_eq!(adopted["encryption_key_fingerprint"], made["encryption_key_fingerprint"]);
 
     driver.take_warnings();
-    driver
-        .plan(
-            "proxmox_storage_pbs.a",
-            &merged(&config, &json!({"datastore": "other"})),
-        )
-        .await;
-    assert!(
-        driver
-            .take_warnings()
-            .concat()
-            .contains("deletes its encryption key")
-    );
+    driver.plan("proxmox_storage_pbs.a", &merged(&config, &json!({"datastore": "other"}))).await;
+    assert!(driver.take_warnings().concat().contains("deletes its encryption key"));
 }
 
 #[tokio::test]

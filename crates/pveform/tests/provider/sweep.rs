@@ -38,17 +38,8 @@ const MISHAPS: [Mishap; 8] = [
 ];
 
 impl Operation {
-    pub fn new(
-        address: &'static str,
-        before: impl Into<Option<Json>>,
-        after: impl Into<Option<Json>>,
-    ) -> Self {
-        Self {
-            address,
-            before: before.into(),
-            after: after.into(),
-            provider: json!({}),
-        }
+    pub fn new(address: &'static str, before: impl Into<Option<Json>>, after: impl Into<Option<Json>>) -> Self {
+        Self { address, before: before.into(), after: after.into(), provider: json!({}) }
     }
 
     /// Sweeps on two nodes. `prepare` makes what the operation needs, such as a template with an id from 9000 up.
@@ -62,23 +53,16 @@ impl Operation {
             // The client repeats a read by itself, so the ways of losing one are all alike.
             let distinct = |mishap: &&Mishap| {
                 request.is_write()
-                    || !matches!(
-                        mishap,
-                        Mishap::Once(Fault::RequestLost | Fault::TimedOut | Fault::TaskFails)
-                    )
+                    || !matches!(mishap, Mishap::Once(Fault::RequestLost | Fault::TimedOut | Fault::TaskFails))
             };
             for mishap in MISHAPS.iter().filter(distinct) {
                 // Shown if the test fails.
-                eprintln!(
-                    "{mishap:?} at request {index}, {} {}",
-                    request.method, request.path
-                );
+                eprintln!("{mishap:?} at request {index}, {} {}", request.method, request.path);
                 let driver = self.start(sim!(nodes: 2), &prepare).await;
                 let data = data_of(&driver.sim);
                 self.suffer(&driver, index + 1, mishap).await;
                 self.check_aftermath(&driver, &data);
-                let only_waiting =
-                    request.path.contains("/agent/") || request.path.ends_with("/interfaces");
+                let only_waiting = request.path.contains("/agent/") || request.path.ends_with("/interfaces");
                 assert!(
                     !(only_waiting && driver.is_tainted(self.address)),
                     "a guest that was only waited for is tainted"
@@ -151,29 +135,17 @@ impl Operation {
                 "the state does not know guest {}",
                 guest.id
             );
-            assert!(
-                !guest.config.contains_key("lock"),
-                "guest {} is left locked",
-                guest.id
-            );
+            assert!(!guest.config.contains_key("lock"), "guest {} is left locked", guest.id);
         }
-        let attached: BTreeSet<u64> = guests
-            .iter()
-            .flat_map(|guest| guest.data.values().copied())
-            .collect();
+        let attached: BTreeSet<u64> = guests.iter().flat_map(|guest| guest.data.values().copied()).collect();
         let strays: Vec<_> = driver
             .sim
             .guest_volumes()
             .into_iter()
-            .filter(|volume| {
-                !attached.contains(&volume.data) && !volume.volid.contains("cloudinit")
-            })
+            .filter(|volume| !attached.contains(&volume.data) && !volume.volid.contains("cloudinit"))
             .collect();
         assert_eq!(strays, [], "volumes were left behind");
-        assert!(
-            self.after.is_none() || data.is_subset(&attached),
-            "data was lost"
-        );
+        assert!(self.after.is_none() || data.is_subset(&attached), "data was lost");
     }
 }
 
@@ -197,11 +169,7 @@ fn outline(sim: &Sim) -> (Vec<String>, Vec<u64>) {
             guest.seed.get("user-data")
         )
     });
-    let mut sizes: Vec<u64> = sim
-        .guest_volumes()
-        .into_iter()
-        .map(|volume| volume.size)
-        .collect();
+    let mut sizes: Vec<u64> = sim.guest_volumes().into_iter().map(|volume| volume.size).collect();
     sizes.sort_unstable();
     (guests.collect(), sizes)
 }
@@ -216,9 +184,7 @@ async fn nothing(_: &Sim) {}
 
 #[tokio::test(start_paused = true)]
 async fn creating_a_vm() {
-    Operation::new(VM, None, merged(&server(), &json!({"vm_id": null})))
-        .sweep(nothing)
-        .await;
+    Operation::new(VM, None, merged(&server(), &json!({"vm_id": null}))).sweep(nothing).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -231,30 +197,19 @@ async fn cloning_a_vm_to_another_node() {
 
 #[tokio::test(start_paused = true)]
 async fn updating_a_vm() {
-    let mut after = merged(
-        &server(),
-        &json!({"pool_id": "a", "cpu": [{"cores": 2}], "initialization": [{"interface": "ide0"}]}),
-    );
-    after["disk"] = json!([{"interface": "scsi0", "size": 6, "datastore_id": "other"}, disk("virtio1", 1), disk("scsi2", 2)]);
-    let pool = async |sim: &Sim| {
-        drop(
-            sim.call("POST", "/pools", json!({"poolid": "a"}))
-                .await
-                .unwrap(),
-        )
-    };
+    let mut after =
+        merged(&server(), &json!({"pool_id": "a", "cpu": [{"cores": 2}], "initialization": [{"interface": "ide0"}]}));
+    after["disk"] =
+        json!([{"interface": "scsi0", "size": 6, "datastore_id": "other"}, disk("virtio1", 1), disk("scsi2", 2)]);
+    let pool = async |sim: &Sim| drop(sim.call("POST", "/pools", json!({"poolid": "a"})).await.unwrap());
     Operation::new(VM, server(), after).sweep(pool).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn migrating_a_vm() {
-    Operation::new(
-        VM,
-        server(),
-        merged(&server(), &json!({"node_name": "pve2", "name": "moved"})),
-    )
-    .sweep(nothing)
-    .await;
+    Operation::new(VM, server(), merged(&server(), &json!({"node_name": "pve2", "name": "moved"})))
+        .sweep(nothing)
+        .await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -264,33 +219,21 @@ async fn destroying_a_vm() {
 
 #[tokio::test(start_paused = true)]
 async fn creating_a_vm_with_a_seed() {
-    Operation::new(VM, None, seeded(json!({})))
-        .sweep(nothing)
-        .await;
+    Operation::new(VM, None, seeded(json!({}))).sweep(nothing).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn replacing_a_seed() {
-    Operation::new(
-        VM,
-        seeded(json!({})),
-        seeded(json!({"user_data": "#!/bin/sh\n"})),
-    )
-    .sweep(nothing)
-    .await;
+    Operation::new(VM, seeded(json!({})), seeded(json!({"user_data": "#!/bin/sh\n"}))).sweep(nothing).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn migrating_a_vm_with_a_seed() {
     let moved = merged(&seeded(json!({})), &json!({"node_name": "pve2"}));
-    Operation::new(VM, seeded(json!({})), moved)
-        .sweep(nothing)
-        .await;
+    Operation::new(VM, seeded(json!({})), moved).sweep(nothing).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn destroying_a_vm_with_a_seed() {
-    Operation::new(VM, seeded(json!({})), None)
-        .sweep(nothing)
-        .await;
+    Operation::new(VM, seeded(json!({})), None).sweep(nothing).await;
 }

@@ -6,10 +6,7 @@ use fastrand::Rng;
 use pve::Size;
 
 use super::{disk, properties, vm, want};
-use crate::{
-    CloudInitDrive, Content, Drive, Kind, Observed, Power, Restart, Spec, Step, Volume, Want, keys,
-    plan,
-};
+use crate::{CloudInitDrive, Content, Drive, Kind, Observed, Power, Restart, Spec, Step, Volume, Want, keys, plan};
 
 const SLOTS: [&str; 6] = ["scsi0", "scsi1", "scsi10", "virtio0", "virtio1", "sata0"];
 const STORAGES: [&str; 2] = ["a", "b"];
@@ -25,8 +22,7 @@ impl World {
     fn allocate(&mut self, storage: &str, data: Option<u32>) -> String {
         self.volumes_made += 1;
         let volume = format!("{storage}:vm-100-disk-{}", self.volumes_made);
-        self.data
-            .insert(volume.clone(), data.unwrap_or(self.volumes_made));
+        self.data.insert(volume.clone(), data.unwrap_or(self.volumes_made));
         volume
     }
 
@@ -37,9 +33,7 @@ impl World {
     fn rewrite(&mut self, slot: &str, name: &str, value: &str) {
         let mut properties = self.guest.properties(slot);
         properties.set(name, value).unwrap();
-        self.guest
-            .config
-            .insert(slot.into(), properties.to_string());
+        self.guest.config.insert(slot.into(), properties.to_string());
     }
 
     fn take(&mut self, step: &Step) {
@@ -48,10 +42,7 @@ impl World {
             Step::JoinPool(pool) => self.guest.pool = Some(pool.clone()),
             Step::Migrate { node, .. } => self.guest.place.node = node.clone(),
             Step::Grow { slot, size } => {
-                assert!(
-                    self.guest.drive(slot).unwrap().size < Some(*size),
-                    "{slot} would shrink"
-                );
+                assert!(self.guest.drive(slot).unwrap().size < Some(*size), "{slot} would shrink");
                 self.rewrite(slot, "size", &size.to_string());
             }
             Step::Move { slot, storage, .. } => {
@@ -92,9 +83,7 @@ impl World {
         plan(spec, &self.guest).ok()?;
         let mut stops = 0;
         for _ in 0..40 {
-            let steps = plan(spec, &self.guest)
-                .expect("a refusal comes before the first step")
-                .steps;
+            let steps = plan(spec, &self.guest).expect("a refusal comes before the first step").steps;
             let Some(step) = steps.first() else {
                 return Some(stops);
             };
@@ -106,21 +95,13 @@ impl World {
 }
 
 fn any_spec(rng: &mut Rng) -> Spec {
-    let mut spec = want()
-        .text("cores", &rng.u8(1..3).to_string())
-        .text("name", rng.choice(["", "a", "b"]).unwrap());
+    let mut spec = want().text("cores", &rng.u8(1..3).to_string()).text("name", rng.choice(["", "a", "b"]).unwrap());
     spec = spec.keys(
         "agent",
-        &[
-            ("enabled", rng.choice(["0", "1"]).unwrap()),
-            ("fstrim_cloned_disks", rng.choice(["0", "1"]).unwrap()),
-        ],
+        &[("enabled", rng.choice(["0", "1"]).unwrap()), ("fstrim_cloned_disks", rng.choice(["0", "1"]).unwrap())],
     );
     if rng.bool() {
-        spec = spec.keys(
-            "net0",
-            &[("model", "virtio"), ("tag", rng.choice(["", "7"]).unwrap())],
-        );
+        spec = spec.keys("net0", &[("model", "virtio"), ("tag", rng.choice(["", "7"]).unwrap())]);
     }
     for slot in SLOTS {
         let options = properties(&[
@@ -130,23 +111,11 @@ fn any_spec(rng: &mut Rng) -> Spec {
         let import_from = (rng.u8(..6) == 0).then(|| "local:import/a.qcow2".to_owned());
         match rng.u8(..8) {
             0..3 => {
-                spec = spec.volume(
-                    slot,
-                    Volume {
-                        options,
-                        import_from,
-                        ..disk(rng.choice(STORAGES).unwrap(), rng.u64(1..4))
-                    },
-                )
+                spec = spec
+                    .volume(slot, Volume { options, import_from, ..disk(rng.choice(STORAGES).unwrap(), rng.u64(1..4)) })
             }
             3 if slot == "sata0" => {
-                spec = spec.volume(
-                    slot,
-                    Volume {
-                        content: Content::Medium("none".into()),
-                        ..Volume::default()
-                    },
-                )
+                spec = spec.volume(slot, Volume { content: Content::Medium("none".into()), ..Volume::default() })
             }
             _ => {}
         }
@@ -168,78 +137,40 @@ fn planning_after_any_step_converges_and_keeps_the_data() {
     let (mut converged, mut bus_changes) = (0, 0);
     for seed in 0..1500 {
         let mut rng = Rng::with_seed(seed);
-        let mut world = World {
-            guest: vm("scsi5: a:vm-9999-foreign,size=1G"),
-            data: BTreeMap::new(),
-            volumes_made: 0,
-        };
+        let mut world = World { guest: vm("scsi5: a:vm-9999-foreign,size=1G"), data: BTreeMap::new(), volumes_made: 0 };
         let (prior, mut planned) = (any_spec(&mut rng), any_spec(&mut rng));
         world.converge(&prior).unwrap();
         if rng.u8(..4) == 0 {
-            planned.restart = Restart::Refused {
-                because: "of the test".into(),
-            };
+            planned.restart = Restart::Refused { because: "of the test".into() };
         }
-        let update = Spec {
-            power: planned.power,
-            ..planned.clone().since(&prior)
-        };
+        let update = Spec { power: planned.power, ..planned.clone().since(&prior) };
 
-        let source = |slot: &'static str| match update
-            .volumes
-            .get(slot)
-            .and_then(Want::value)
-            .map(|volume| &volume.content)
-        {
-            Some(Content::FromSlot(from)) => from.as_str(),
-            _ => slot,
-        };
+        let source =
+            |slot: &'static str| match update.volumes.get(slot).and_then(Want::value).map(|volume| &volume.content) {
+                Some(Content::FromSlot(from)) => from.as_str(),
+                _ => slot,
+            };
         let is_disk = |slot: &&str| {
-            planned
-                .volumes
-                .get(*slot)
-                .and_then(Want::value)
-                .is_some_and(|volume| volume.content == Content::Own)
+            planned.volumes.get(*slot).and_then(Want::value).is_some_and(|volume| volume.content == Content::Own)
         };
-        let kept: Vec<_> = SLOTS
-            .into_iter()
-            .filter(is_disk)
-            .filter_map(|slot| Some((slot, world.data_in(source(slot))?)))
-            .collect();
+        let kept: Vec<_> =
+            SLOTS.into_iter().filter(is_disk).filter_map(|slot| Some((slot, world.data_in(source(slot))?))).collect();
         let data_before = world.data.len();
         let Some(stops) = world.converge(&update) else {
             continue;
         };
 
         assert!(stops <= 1, "seed {seed} stopped the guest {stops} times");
-        assert!(
-            kept.iter()
-                .all(|(slot, data)| world.data_in(slot) == Some(*data)),
-            "seed {seed} lost data"
-        );
-        assert!(
-            world.data.len() >= data_before,
-            "seed {seed} deleted a volume"
-        );
-        assert_eq!(
-            world.guest.get("scsi5"),
-            Some("a:vm-9999-foreign,size=1G"),
-            "seed {seed}"
-        );
+        assert!(kept.iter().all(|(slot, data)| world.data_in(slot) == Some(*data)), "seed {seed} lost data");
+        assert!(world.data.len() >= data_before, "seed {seed} deleted a volume");
+        assert_eq!(world.guest.get("scsi5"), Some("a:vm-9999-foreign,size=1G"), "seed {seed}");
         for (slot, _) in kept.iter().filter(|(slot, _)| source(slot) != *slot) {
             bus_changes += 1;
             // The stand-in does not remember the size of a volume that is attached again.
             planned.volumes.remove(*slot);
         }
-        assert_eq!(
-            plan(&planned, &world.guest).unwrap().steps,
-            [],
-            "seed {seed} fell short of its spec"
-        );
+        assert_eq!(plan(&planned, &world.guest).unwrap().steps, [], "seed {seed} fell short of its spec");
         converged += 1;
     }
-    assert!(
-        converged > 500 && bus_changes > 50,
-        "only {converged} cases converged, with {bus_changes} bus changes"
-    );
+    assert!(converged > 500 && bus_changes > 50, "only {converged} cases converged, with {bus_changes} bus changes");
 }

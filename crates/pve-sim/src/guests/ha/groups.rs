@@ -17,14 +17,10 @@ type Handler = fn(&mut Ha, &Call, &str) -> Result<Value>;
 
 pub fn register(registry: &mut Registry) {
     let routes: [(&str, &str, Handler); 5] = [
-        ("GET /cluster/ha/groups", "index groups", |ha, _, _| {
-            Ok(show_all(&ha.groups, "group").into())
+        ("GET /cluster/ha/groups", "index groups", |ha, _, _| Ok(show_all(&ha.groups, "group").into())),
+        ("GET /cluster/ha/groups/{group}", "read group", |ha, _, id| {
+            show(&ha.groups, "group", id).ok_or_else(|| missing(id))
         }),
-        (
-            "GET /cluster/ha/groups/{group}",
-            "read group",
-            |ha, _, id| show(&ha.groups, "group", id).ok_or_else(|| missing(id)),
-        ),
         ("POST /cluster/ha/groups", "create group", create),
         ("PUT /cluster/ha/groups/{group}", "update group", update),
         ("DELETE /cluster/ha/groups/{group}", "delete group", delete),
@@ -34,11 +30,7 @@ pub fn register(registry: &mut Registry) {
             if cluster.state().pve == Release::V9 {
                 fail!("cannot {action}: ha groups have been migrated to rules");
             }
-            let reply = handler(
-                &mut cluster.state().guests.ha,
-                &call,
-                call.get("group").unwrap_or_default(),
-            )?;
+            let reply = handler(&mut cluster.state().guests.ha, &call, call.get("group").unwrap_or_default())?;
             if call.method == "PUT" {
                 manager::wake_all(&cluster);
             }
@@ -48,9 +40,7 @@ pub fn register(registry: &mut Registry) {
 }
 
 fn create(ha: &mut Ha, call: &Call, id: &str) -> Result<Value> {
-    ensure(!ha.groups.contains_key(id), || {
-        format!("create ha group failed: ha group ID '{id}' already defined")
-    })?;
+    ensure(!ha.groups.contains_key(id), || format!("create ha group failed: ha group ID '{id}' already defined"))?;
     let mut section = call.scalars_except(&["group"]);
     section.insert("type".into(), "group".into());
     ha.groups.insert(id.into(), section);
@@ -60,11 +50,7 @@ fn create(ha: &mut Ha, call: &Call, id: &str) -> Result<Value> {
 fn update(ha: &mut Ha, call: &Call, id: &str) -> Result<Value> {
     let written = check_digest(&digest(&ha.groups), call.get("digest")).and_then(|()| {
         let section = ha.groups.get_mut(id).ok_or_else(|| missing(id))?;
-        RULES.update(
-            section,
-            call.scalars_except(&["group", "digest", "delete"]),
-            &call.list("delete"),
-        )
+        RULES.update(section, call.scalars_except(&["group", "digest", "delete"]), &call.list("delete"))
     });
     written.map_err(|error| error.prefixed("update ha group failed: "))?;
     Ok(Value::Null)
@@ -72,9 +58,7 @@ fn update(ha: &mut Ha, call: &Call, id: &str) -> Result<Value> {
 
 fn delete(ha: &mut Ha, _: &Call, id: &str) -> Result<Value> {
     let mut resources = ha.resources.iter();
-    if let Some((service, _)) =
-        resources.find(|(_, section)| section.get("group").is_some_and(|group| group == id))
-    {
+    if let Some((service, _)) = resources.find(|(_, section)| section.get("group").is_some_and(|group| group == id)) {
         fail!("delete ha group failed: ha group is used by service '{service}'");
     }
     ha.groups.remove(id);

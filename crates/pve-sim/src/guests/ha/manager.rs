@@ -45,9 +45,7 @@ pub fn register(registry: &mut Registry) {
 }
 
 fn current_status(state: &mut State, _: &Call) -> Result<Value> {
-    let mut rows = vec![
-        json!({"id": "quorum", "type": "quorum", "node": ENTRY, "status": "OK", "quorate": 1}),
-    ];
+    let mut rows = vec![json!({"id": "quorum", "type": "quorum", "node": ENTRY, "status": "OK", "quorate": 1})];
     rows.extend(services(state).map(|(service, node, status)| {
         json!({
             "id": format!("service:{service}"), "type": "service", "sid": service, "node": node,
@@ -70,14 +68,7 @@ fn guest_of(service: &str) -> Option<u32> {
 }
 
 pub fn wake_all(cluster: &Cluster) {
-    let services: Vec<_> = cluster
-        .state()
-        .guests
-        .ha
-        .resources
-        .keys()
-        .cloned()
-        .collect();
+    let services: Vec<_> = cluster.state().guests.ha.resources.keys().cloned().collect();
     for service in services {
         wake(cluster, service, Request::Review);
     }
@@ -85,18 +76,10 @@ pub fn wake_all(cluster: &Cluster) {
 
 pub fn wake(cluster: &Cluster, service: String, request: Request) {
     let cluster = cluster.clone();
-    let cycle = cluster.with(|state| {
-        state
-            .guests
-            .ha
-            .cycle
-            .unwrap_or(state.duration(CYCLE).max(SHORTEST_CYCLE))
-    });
+    let cycle = cluster.with(|state| state.guests.ha.cycle.unwrap_or(state.duration(CYCLE).max(SHORTEST_CYCLE)));
     tokio::spawn(async move {
         tokio::time::sleep(cycle).await;
-        let _turn = cluster
-            .lock_file("", &service, Duration::from_secs(86_400))
-            .await;
+        let _turn = cluster.lock_file("", &service, Duration::from_secs(86_400)).await;
         if let Some(op) = guest_of(&service).and_then(|id| Op::internal(&cluster, id).ok()) {
             act(op, request).await;
         }
@@ -105,13 +88,7 @@ pub fn wake(cluster: &Cluster, service: String, request: Request) {
 
 async fn act(op: Op, request: Request) {
     let service = op.service_id();
-    let Some(wanted) = op
-        .state()
-        .guests
-        .ha
-        .wanted_state(&service)
-        .map(str::to_owned)
-    else {
+    let Some(wanted) = op.state().guests.ha.wanted_state(&service).map(str::to_owned) else {
         return;
     };
     let failed = op.state().guests.ha.state_of(&service) == Some("error");
@@ -120,34 +97,22 @@ async fn act(op: Op, request: Request) {
     }
     let report = |status| op.state().guests.ha.states.insert(service.clone(), status);
     let target = match &request {
-        Request::Migrate(node) => {
-            Some(node.clone()).filter(|node| *node != op.node && op.is_online(node))
-        }
+        Request::Migrate(node) => Some(node.clone()).filter(|node| *node != op.node && op.is_online(node)),
         _ => better_node(&op).filter(|_| wanted == "started"),
     };
     if let Some(target) = target {
         report("migrate");
         // A failed migration leaves the guest where it is, and nobody is told.
         let moved = migration::move_as_needed(&op, &target).await.is_ok();
-        report(if wanted == "started" {
-            "started"
-        } else {
-            "stopped"
-        });
+        report(if wanted == "started" { "started" } else { "stopped" });
         if moved {
             return op.wake_ha(Request::Review);
         }
     }
     let how = match request {
         Request::Stop(0) => Halt::Kill,
-        Request::Stop(seconds) => Halt::Ask {
-            timeout: Some(seconds),
-            force: true,
-        },
-        _ => Halt::Ask {
-            timeout: Some(STOP_TIMEOUT),
-            force: true,
-        },
+        Request::Stop(seconds) => Halt::Ask { timeout: Some(seconds), force: true },
+        _ => Halt::Ask { timeout: Some(STOP_TIMEOUT), force: true },
     };
     let task = match (wanted == "started", op.is_running()) {
         (true, false) => op.spawn_start().ok(),
@@ -171,17 +136,13 @@ fn better_node(op: &Op) -> Option<String> {
     let (service, state) = (op.service_id(), op.state());
     let ha = &state.guests.ha;
     let resource = ha.resources.get(&service)?;
-    let mut rules = ha
-        .rules
-        .values()
-        .filter(|rule| rule.contains_key("nodes") && !is_set(rule, "disable"));
+    let mut rules = ha.rules.values().filter(|rule| rule.contains_key("nodes") && !is_set(rule, "disable"));
     let rule = rules.find(|rule| members(rule, "resources").any(|member| member == service));
     let placement = rule.or_else(|| ha.groups.get(resource.get("group")?))?;
     let mut nodes = priorities(placement);
     nodes.retain(|node, _| state.node(node).is_ok_and(|node| node.online));
     let (best, priority) = nodes.iter().rev().max_by_key(|(_, priority)| **priority)?;
-    let stays =
-        is_set(placement, "nofailback") || resource.get("failback").is_some_and(|flag| flag == "0");
+    let stays = is_set(placement, "nofailback") || resource.get("failback").is_some_and(|flag| flag == "0");
     let confined = is_set(placement, "strict") || is_set(placement, "restricted");
     let content = match nodes.get(op.node.as_str()) {
         Some(own) => stays || own == priority,
@@ -196,11 +157,7 @@ impl Op {
     }
 
     pub fn is_ha_managed(&self) -> bool {
-        self.state()
-            .guests
-            .ha
-            .wanted_state(&self.service_id())
-            .is_some()
+        self.state().guests.ha.wanted_state(&self.service_id()).is_some()
     }
 
     /// Asks for a state, making the guest a resource if it is none.
@@ -220,10 +177,7 @@ impl Op {
         self.spawn(task, |op| async move {
             op.spend(Duration::ZERO).await?;
             if op.state().guests.ha.state_of(&op.service_id()) == Some("error") {
-                fail!(
-                    "service '{}' in error state, must be disabled and fixed first",
-                    op.service_id()
-                );
+                fail!("service '{}' in error state, must be disabled and fixed first", op.service_id());
             }
             match request {
                 Request::Review => op.set_ha_state("started"),

@@ -18,8 +18,7 @@ use crate::registry::Registry;
 use crate::sections::{Section, from_json, to_json};
 use crate::util::{items, sha1, text};
 
-const NUMERIC: &str =
-    "auto-rebalance disable failback max_relocate max_restart nofailback order restricted strict";
+const NUMERIC: &str = "auto-rebalance disable failback max_relocate max_restart nofailback order restricted strict";
 
 type Sections = BTreeMap<String, Section>;
 
@@ -47,12 +46,7 @@ impl Ha {
 
     /// The state asked for, unless the resource is not managed.
     fn wanted_state(&self, service: &str) -> Option<&str> {
-        match self
-            .resources
-            .get(service)?
-            .get("state")
-            .map(String::as_str)
-        {
+        match self.resources.get(service)?.get("state").map(String::as_str) {
             None | Some("enabled") => Some("started"),
             Some("ignored") => None,
             other => other,
@@ -68,9 +62,7 @@ impl Ha {
     pub fn remove(&mut self, service: &str, purge: bool) -> bool {
         if purge {
             self.rules.retain(|_, rule| {
-                let others: Vec<_> = members(rule, "resources")
-                    .filter(|other| *other != service)
-                    .collect();
+                let others: Vec<_> = members(rule, "resources").filter(|other| *other != service).collect();
                 let others = others.join(",");
                 rule.insert("resources".into(), others.clone());
                 !others.is_empty()
@@ -87,10 +79,7 @@ impl Ha {
             ("rules", "rule", &mut self.rules),
         ];
         for (name, key, sections) in files {
-            for entry in recorded
-                .get(&format!("/cluster/ha/{name}"))
-                .map_or(&[][..], items)
-            {
+            for entry in recorded.get(&format!("/cluster/ha/{name}")).map_or(&[][..], items) {
                 sections.insert(text(&entry[key]), from_json(entry, &[key, "digest"]));
             }
         }
@@ -103,11 +92,8 @@ fn members<'a>(section: &'a Section, option: &str) -> impl Iterator<Item = &'a s
 
 /// A group's or a rule's nodes, with their priorities.
 fn priorities(section: &Section) -> BTreeMap<&str, u32> {
-    let nodes =
-        members(section, "nodes").map(|entry| entry.split_once(':').unwrap_or((entry, "0")));
-    nodes
-        .map(|(node, priority)| (node, priority.parse().unwrap_or_default()))
-        .collect()
+    let nodes = members(section, "nodes").map(|entry| entry.split_once(':').unwrap_or((entry, "0")));
+    nodes.map(|(node, priority)| (node, priority.parse().unwrap_or_default())).collect()
 }
 
 fn is_set(section: &Section, option: &str) -> bool {
@@ -131,7 +117,5 @@ fn show_all(sections: &Sections, key: &str) -> Vec<Value> {
 }
 
 fn show(sections: &Sections, key: &str, id: &str) -> Option<Value> {
-    show_all(sections, key)
-        .into_iter()
-        .find(|entry| entry[key] == id)
+    show_all(sections, key).into_iter().find(|entry| entry[key] == id)
 }

@@ -12,41 +12,27 @@ use crate::schema::ensure;
 use crate::sections::Rules;
 use crate::util::check_digest;
 
-const RULES: Rules =
-    Rules("auto-rebalance? comment? failback? group? max_relocate? max_restart? state?");
+const RULES: Rules = Rules("auto-rebalance? comment? failback? group? max_relocate? max_restart? state?");
 
 pub fn register(registry: &mut Registry) {
     registry.format("pve-ha-resource-id", |id| {
-        ensure(is_match(r"^[a-z]+:\S+$", id), || {
-            "value does not look like a valid ha resource id".into()
-        })
+        ensure(is_match(r"^[a-z]+:\S+$", id), || "value does not look like a valid ha resource id".into())
     });
     registry.format("pve-ha-resource-or-vm-id", |id| {
-        ensure(is_match(r"^([a-z]+:\S+|\d+)$", id), || {
-            "value does not look like a valid ha resource id".into()
-        })
+        ensure(is_match(r"^([a-z]+:\S+|\d+)$", id), || "value does not look like a valid ha resource id".into())
     });
     registry.route("GET /cluster/ha/resources", |state, call| {
         let all = show_all(&state.guests.ha.resources, "sid").into_iter();
-        Ok(all
-            .filter(|entry| call.get("type").is_none_or(|kind| entry["type"] == kind))
-            .collect())
+        Ok(all.filter(|entry| call.get("type").is_none_or(|kind| entry["type"] == kind)).collect())
     });
     registry.route("GET /cluster/ha/resources/{sid}", |state, call| {
         let service = service_id(state, call)?;
         show(&state.guests.ha.resources, "sid", &service).ok_or_else(|| missing(&service))
     });
-    registry.route_async("POST /cluster/ha/resources", |cluster, call| {
-        change(cluster, call, create)
-    });
-    registry.route_async("PUT /cluster/ha/resources/{sid}", |cluster, call| {
-        change(cluster, call, update)
-    });
+    registry.route_async("POST /cluster/ha/resources", |cluster, call| change(cluster, call, create));
+    registry.route_async("PUT /cluster/ha/resources/{sid}", |cluster, call| change(cluster, call, update));
     registry.route("DELETE /cluster/ha/resources/{sid}", |state, call| {
-        let (service, purge) = (
-            service_id(state, call)?,
-            call.opt_flag("purge").unwrap_or(true),
-        );
+        let (service, purge) = (service_id(state, call)?, call.opt_flag("purge").unwrap_or(true));
         ensure(state.guests.ha.is_configured(&service), || {
             format!("cannot delete service '{service}', not HA managed!")
         })?;
@@ -54,21 +40,14 @@ pub fn register(registry: &mut Registry) {
         Ok(Value::Null)
     });
     for action in ["migrate", "relocate"] {
-        registry.route_async(
-            &format!("POST /cluster/ha/resources/{{sid}}/{action}"),
-            migrate,
-        );
+        registry.route_async(&format!("POST /cluster/ha/resources/{{sid}}/{action}"), migrate);
     }
     registry.params_since_9("POST /cluster/ha/resources", &["failback"]);
     registry.params_since_9("PUT /cluster/ha/resources/{sid}", &["failback"]);
     registry.params_since_9("DELETE /cluster/ha/resources/{sid}", &["purge"]);
 }
 
-async fn change(
-    cluster: Cluster,
-    call: Call,
-    write: fn(&mut State, &Call, &str) -> Result<()>,
-) -> Result<Value> {
+async fn change(cluster: Cluster, call: Call, write: fn(&mut State, &Call, &str) -> Result<()>) -> Result<Value> {
     let service = service_id(&cluster.state(), &call)?;
     if call.has("group") && cluster.state().pve == Release::V9 {
         fail!("invalid parameter 'group': ha groups have been migrated to rules");
@@ -80,15 +59,9 @@ async fn change(
 
 fn create(state: &mut State, call: &Call, service: &str) -> Result<()> {
     let (kind, id) = service.split_once(':').unwrap_or_default();
-    ensure(call.get("type").is_none_or(|given| given == kind), || {
-        "types does not match".into()
-    })?;
-    let exists = id
-        .parse()
-        .is_ok_and(|id| state.guests.kind_of(id).is_some());
-    ensure(exists, || {
-        format!("resource '{service}' does not exist in cluster")
-    })?;
+    ensure(call.get("type").is_none_or(|given| given == kind), || "types does not match".into())?;
+    let exists = id.parse().is_ok_and(|id| state.guests.kind_of(id).is_some());
+    ensure(exists, || format!("resource '{service}' does not exist in cluster"))?;
     ensure(!state.guests.ha.is_configured(service), || {
         format!("create resource failed: resource ID '{service}' already defined")
     })?;
@@ -100,25 +73,15 @@ fn create(state: &mut State, call: &Call, service: &str) -> Result<()> {
 
 fn update(state: &mut State, call: &Call, service: &str) -> Result<()> {
     let ha = &mut state.guests.ha;
-    if let Some(group) = call
-        .get("group")
-        .filter(|group| !ha.groups.contains_key(*group))
-    {
+    if let Some(group) = call.get("group").filter(|group| !ha.groups.contains_key(*group)) {
         fail!("HA group '{group}' does not exist");
     }
     if ha.state_of(service) == Some("error") && call.get("state") != Some("disabled") {
         fail!("service '{service}' in error state, must be disabled and fixed first");
     }
     let written = check_digest(&digest(&ha.resources), call.get("digest")).and_then(|()| {
-        let section = ha
-            .resources
-            .get_mut(service)
-            .ok_or_else(|| missing(service))?;
-        RULES.update(
-            section,
-            call.scalars_except(&["sid", "digest", "delete"]),
-            &call.list("delete"),
-        )
+        let section = ha.resources.get_mut(service).ok_or_else(|| missing(service))?;
+        RULES.update(section, call.scalars_except(&["sid", "digest", "delete"]), &call.list("delete"))
     });
     written.map_err(|error| error.prefixed("update resources config failed: "))
 }
@@ -126,9 +89,7 @@ fn update(state: &mut State, call: &Call, service: &str) -> Result<()> {
 async fn migrate(cluster: Cluster, call: Call) -> Result<Value> {
     let (service, node) = (service_id(&cluster.state(), &call)?, call.require("node")?);
     let managed = cluster.state().guests.ha.wanted_state(&service).is_some();
-    ensure(managed, || {
-        format!("resource '{service}' is not HA managed")
-    })?;
+    ensure(managed, || format!("resource '{service}' is not HA managed"))?;
     manager::wake(&cluster, service.clone(), Request::Migrate(node.into()));
     Ok(json!({ "sid": service, "requested-node": node }))
 }

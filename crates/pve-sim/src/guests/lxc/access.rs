@@ -26,10 +26,7 @@ pub fn require_key(op: &Op, old: &Settings, key: &str, new: Option<&str>) -> Res
         ("hostname" | "nameserver" | "searchdomain", _) => require("VM.Config.Network"),
         (_, "net") => {
             require("VM.Config.Network")?;
-            old.get(key)
-                .into_iter()
-                .chain(new)
-                .try_for_each(|nic| op.require_bridge(nic))
+            old.get(key).into_iter().chain(new).try_for_each(|nic| op.require_bridge(nic))
         }
         _ if is_disk(key) => {
             require("VM.Config.Disk")?;
@@ -56,8 +53,7 @@ fn require_features(op: &Op, settings: &Settings, new: Option<&str>) -> Result<(
     if !settings.flag("unprivileged") {
         return Err(root_only("changing feature flags for privileged container"));
     }
-    let [mut old, mut new] =
-        [settings.get("features"), new].map(|text| Props::parse(text.unwrap_or(""), ""));
+    let [mut old, mut new] = [settings.get("features"), new].map(|text| Props::parse(text.unwrap_or(""), ""));
     let nesting_changes = old.take("nesting") != new.take("nesting");
     if old != new {
         return Err(root_only("changing feature flags (except nesting)"));

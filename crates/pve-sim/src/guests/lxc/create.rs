@@ -38,10 +38,7 @@ pub async fn create(op: Op) -> Result<Value> {
     for (key, value) in values.iter().filter(|(key, _)| *key != "unprivileged") {
         access::require_key(&op, &blank, key, Some(value))?;
     }
-    op.require_volume(
-        op.param("ostemplate"),
-        Some(if restores { "backup" } else { "vztmpl" }),
-    )?;
+    op.require_volume(op.param("ostemplate"), Some(if restores { "backup" } else { "vztmpl" }))?;
     check_storages(&op, &mut values, restores)?;
     for (key, value) in values.clone().iter().filter(|(key, _)| !is_disk(key)) {
         values.store(Kind::Container, key, &checked_value(&op, key, value)?);
@@ -110,9 +107,7 @@ async fn build(op: &Op, values: Settings, undo: &mut Undo) -> Result<()> {
         apply_oci_image(op, &mut config);
     }
     let settings = &mut config.current;
-    let distribution = DISTRIBUTIONS
-        .split(' ')
-        .find(|name| template.contains(name));
+    let distribution = DISTRIBUTIONS.split(' ').find(|name| template.contains(name));
     settings.set_default("ostype", distribution.unwrap_or("debian"));
     settings.set_default("arch", "amd64");
     settings.set_default("hostname", format!("CT{}", op.id));
@@ -129,20 +124,12 @@ async fn build(op: &Op, values: Settings, undo: &mut Undo) -> Result<()> {
 /// An application image brings its own environment and command, and cannot set up its network.
 fn apply_oci_image(op: &Op, config: &mut Config) {
     let settings = &mut config.current;
-    settings.set(
-        "env",
-        "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    );
+    settings.set("env", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     settings.set("entrypoint", "/docker-entrypoint.sh");
     settings.set("cmode", "console");
     for (index, mut nic) in settings.nics(op.kind) {
-        nic.options
-            .0
-            .entry("host-managed".into())
-            .or_insert("1".into());
+        nic.options.0.entry("host-managed".into()).or_insert("1".into());
         settings.set(&format!("net{index}"), nic.print());
     }
-    config
-        .raw
-        .push(("lxc.signal.halt".into(), "SIGTERM".into()));
+    config.raw.push(("lxc.signal.halt".into(), "SIGTERM".into()));
 }

@@ -19,17 +19,8 @@ pub async fn interfaces(op: Op) -> Result<Value> {
     if !op.is_running() {
         return Ok(Value::Null);
     }
-    let computed = || {
-        op.interfaces()
-            .iter()
-            .map(Interface::container_entry)
-            .collect()
-    };
-    Ok(op
-        .behaviour()
-        .pinned
-        .remove("interfaces")
-        .unwrap_or_else(computed))
+    let computed = || op.interfaces().iter().map(Interface::container_entry).collect();
+    Ok(op.behaviour().pinned.remove("interfaces").unwrap_or_else(computed))
 }
 
 pub fn prepare_start(op: &Op, settings: &Settings) -> Result<()> {
@@ -37,10 +28,7 @@ pub fn prepare_start(op: &Op, settings: &Settings) -> Result<()> {
     let mut volumes = disks.iter().filter(|(_, disk)| !disk.is_path());
     let checked = volumes.try_for_each(|(_, disk)| op.volume(&disk.volume).map(drop));
     let nics = settings.nics(Kind::Container);
-    let checked = checked.and_then(|()| {
-        nics.values()
-            .try_for_each(|nic| op.check_bridge_exists(nic))
-    });
+    let checked = checked.and_then(|()| nics.values().try_for_each(|nic| op.check_bridge_exists(nic)));
     checked.map_err(|cause| {
         op.log(cause.to_string());
         op.start_failure()
@@ -49,12 +37,7 @@ pub fn prepare_start(op: &Op, settings: &Settings) -> Result<()> {
 
 pub async fn apply_pending(op: &Op) -> Result<()> {
     let mut config = op.config()?;
-    let keys = config
-        .deletions
-        .keys()
-        .cloned()
-        .chain(config.pending.keys())
-        .collect();
+    let keys = config.deletions.keys().cloned().chain(config.pending.keys()).collect();
     pending::apply(op, &mut config, &keys).await;
     op.write(config)
 }

@@ -14,19 +14,10 @@ const IMMEDIATE: &str = "cores cpulimit cpuunits description hookscript hostname
     onboot protection startup swap tags";
 
 /// Applies those of `keys` that the container's state allows, and gives the errors by key.
-pub async fn apply(
-    op: &Op,
-    config: &mut Config,
-    keys: &BTreeSet<String>,
-) -> BTreeMap<String, String> {
+pub async fn apply(op: &Op, config: &mut Config, keys: &BTreeSet<String>) -> BTreeMap<String, String> {
     let running = op.is_running();
     let mut errors = BTreeMap::new();
-    let changes: Vec<_> = config
-        .deletions
-        .keys()
-        .cloned()
-        .chain(config.pending.keys())
-        .collect();
+    let changes: Vec<_> = config.deletions.keys().cloned().chain(config.pending.keys()).collect();
     for key in changes {
         if !keys.contains(&key) || (running && !is_hot(config, &key)) {
             continue;
@@ -58,28 +49,19 @@ fn is_hot(config: &Config, key: &str) -> bool {
 
 /// Does to volumes and bridges what the change implies. `rootfs` is stored unseen.
 async fn prepare(op: &Op, config: &mut Config, key: &str, running: bool) -> Result<()> {
-    let (old, new) = (
-        config.current.disk(key),
-        config.pending.get(key).map(str::to_owned),
-    );
+    let (old, new) = (config.current.disk(key), config.pending.get(key).map(str::to_owned));
     match (family(key), new) {
-        ("net", Some(nic)) if running => {
-            op.check_bridge_exists(&Nic::parse(Kind::Container, &nic))?
-        }
+        ("net", Some(nic)) if running => op.check_bridge_exists(&Nic::parse(Kind::Container, &nic))?,
         ("mp", new) => {
             if let Some(new) = new {
-                config
-                    .pending
-                    .set(key, realise(op, Disk::parse(&new)).await?.print());
+                config.pending.set(key, realise(op, Disk::parse(&new)).await?.print());
             }
             if let Some(old) = old.filter(|old| !old.is_path()) {
                 config.current.add_unused(&old.volume);
             }
         }
         (_, None) if is_unused(key) => {
-            if let Some(old) =
-                old.filter(|old| op.owns(old) && !config.used_elsewhere(&old.volume, key))
-            {
+            if let Some(old) = old.filter(|old| op.owns(old) && !config.used_elsewhere(&old.volume, key)) {
                 op.free(&old.volume).await?;
             }
         }
@@ -92,11 +74,7 @@ async fn prepare(op: &Op, config: &mut Config, key: &str, running: bool) -> Resu
 pub async fn realise(op: &Op, mut disk: Disk) -> Result<Disk> {
     if let Some((storage, size)) = disk.allocation() {
         let size = size / MIB * MIB;
-        let request = NewVolume {
-            storage,
-            size,
-            ..NewVolume::default()
-        };
+        let request = NewVolume { storage, size, ..NewVolume::default() };
         disk.volume = op.allocate(request).await?;
         disk.set_size(size);
     } else if !disk.is_path() {

@@ -60,9 +60,7 @@ pub async fn update(op: Op) -> Result<Value> {
         } else if key == "unprivileged" {
             fail!("unable to modify read-only option: '{key}'");
         }
-        config
-            .pending
-            .store(Kind::Container, key, &checked_value(&op, key, value)?);
+        config.pending.store(Kind::Container, key, &checked_value(&op, key, value)?);
         config.deletions.remove(key);
     }
     config.drop_idle_changes();
@@ -112,11 +110,7 @@ pub fn checked_value(op: &Op, key: &str, value: &str) -> Result<String> {
 }
 
 fn check_nic(op: &Op, key: &str, nic: &Nic) -> Result<()> {
-    if let Some(mtu) = nic
-        .options
-        .get("mtu")
-        .and_then(|mtu| mtu.parse::<u32>().ok())
-    {
+    if let Some(mtu) = nic.options.get("mtu").and_then(|mtu| mtu.parse::<u32>().ok()) {
         op.check_bridge_exists(nic)?;
         let limit = nic.bridge().and_then(|bridge| op.bridge_mtu(bridge));
         if let Some(limit) = limit.filter(|&limit| mtu > limit) {

@@ -7,8 +7,7 @@ use crate::guests::op::Op;
 use crate::guests::store::owner;
 use crate::guests::text::{Props, among, family};
 
-pub const CLOUDINIT_KEYS: &str =
-    "cicustom cipassword citype ciupgrade ciuser nameserver searchdomain sshkeys";
+pub const CLOUDINIT_KEYS: &str = "cicustom cipassword citype ciupgrade ciuser nameserver searchdomain sshkeys";
 const ROOT_ONLY: &str = "affinity amd-sev arch args hookscript hugepages intel-tdx ivshmem \
     keephugepages lock parallel# spice_enhancements vmgenid";
 /// Keys that are judged by their value.
@@ -16,15 +15,9 @@ const BY_VALUE: &str = "cdrom efidisk# hostpci# ide# sata# scsi# serial# tags tp
     usb# virtio# virtiofs#";
 /// `#` stands for a slot's number. Any one of a row's privileges is enough.
 const PRIVILEGES: [(&str, &[&str]); 9] = [
-    (
-        "cores cpu cpulimit cpuunits numa numa# smp sockets vcpus",
-        &["VM.Config.CPU"],
-    ),
+    ("cores cpu cpulimit cpuunits numa numa# smp sockets vcpus", &["VM.Config.CPU"]),
     ("allow-ksm balloon memory shares", &["VM.Config.Memory"]),
-    (
-        "acpi audio# hotplug kvm machine rng# scsihw smbios# tablet vga watchdog",
-        &["VM.Config.HWType"],
-    ),
+    ("acpi audio# hotplug kvm machine rng# scsihw smbios# tablet vga watchdog", &["VM.Config.HWType"]),
     (
         "agent autostart bios description keyboard localtime migrate_downtime migrate_speed name \
          onboot ostype protection reboot startdate startup tdf template",
@@ -33,10 +26,7 @@ const PRIVILEGES: [(&str, &[&str]); 9] = [
     ("freeze", &["VM.PowerMgmt"]),
     ("boot bootdisk vmstate vmstatestorage", &["VM.Config.Disk"]),
     ("net#", &["VM.Config.Network"]),
-    (
-        CLOUDINIT_KEYS,
-        &["VM.Config.Cloudinit", "VM.Config.Network"],
-    ),
+    (CLOUDINIT_KEYS, &["VM.Config.Cloudinit", "VM.Config.Network"]),
     ("ipconfig#", &["VM.Config.Cloudinit", "VM.Config.Network"]),
 ];
 
@@ -73,8 +63,7 @@ pub fn require_device(op: &Op, key: &str, value: &str, verb: &str) -> Result<()>
     if op.is_root() {
         return Ok(());
     }
-    let mapping =
-        |kind: &str, id: &str| op.require(&format!("/mapping/{kind}{id}"), &["Mapping.Use"]);
+    let mapping = |kind: &str, id: &str| op.require(&format!("/mapping/{kind}{id}"), &["Mapping.Use"]);
     let device = Props::parse(value, "host");
     let hardware = || op.require_on_guest(&["VM.Config.HWType"]);
     match (family(key), device.get("host"), device.get("mapping")) {
@@ -111,10 +100,7 @@ pub fn require_drive(op: &Op, disk: &Disk) -> Result<()> {
 
 /// What the volumes named by new values need.
 pub fn require_storage(op: &Op, values: &Settings) -> Result<()> {
-    for (key, value) in values
-        .iter()
-        .filter(|(key, _)| is_disk(key) || is_unused(key))
-    {
+    for (key, value) in values.iter().filter(|(key, _)| is_disk(key) || is_unused(key)) {
         let disk = Disk::parse(value);
         if disk.volume == "cdrom" {
             op.require("/", &["Sys.Console"])?;
@@ -125,27 +111,21 @@ pub fn require_storage(op: &Op, values: &Settings) -> Result<()> {
         } else if disk.volume != "none" && !disk.asks_for_cloudinit() {
             op.require_volume(&disk.volume, None)?;
             if !disk.is_path() && !among(op.content_type(&disk.volume)?, "images iso") {
-                return Err(Error::param(
-                    key,
-                    "content type needs to be 'images' or 'iso'",
-                ));
+                return Err(Error::param(key, "content type needs to be 'images' or 'iso'"));
             }
         }
         if let Some(source) = disk.options.get("import-from") {
             require_import(op, key, source)?;
         }
     }
-    values
-        .get("vmstatestorage")
-        .map_or(Ok(()), |storage| op.require_space(storage))
+    values.get("vmstatestorage").map_or(Ok(()), |storage| op.require_space(storage))
 }
 
 fn require_import(op: &Op, key: &str, source: &str) -> Result<()> {
     if !source.starts_with('/') {
         let content = op.content_type(source)?;
         if !among(content, "images import") {
-            let text =
-                format!("{source} has wrong type '{content}' - needs to be 'images' or 'import'");
+            let text = format!("{source} has wrong type '{content}' - needs to be 'images' or 'import'");
             return Err(Error::param(key, text));
         }
     }
@@ -159,9 +139,7 @@ fn require_import(op: &Op, key: &str, source: &str) -> Result<()> {
 pub fn require_clone_access(op: &Op, source: &Settings) -> Result<()> {
     for (key, value) in source.iter() {
         let device = Props::parse(value, "host");
-        let spice = device
-            .get("host")
-            .is_some_and(|h| h.eq_ignore_ascii_case("spice"));
+        let spice = device.get("host").is_some_and(|h| h.eq_ignore_ascii_case("spice"));
         match family(key) {
             "usb" | "hostpci" if device.get("host").is_some() && !spice => {
                 require_device(op, key, value, "set")?;

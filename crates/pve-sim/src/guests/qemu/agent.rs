@@ -15,18 +15,11 @@ const PING_TIMEOUT: Duration = Duration::from_secs(3);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_PID: usize = 1000;
 
-pub const QUERIES: &str =
-    "exec-status get-host-name get-osinfo get-time info network-get-interfaces";
+pub const QUERIES: &str = "exec-status get-host-name get-osinfo get-time info network-get-interfaces";
 pub const ACTIONS: &str = "exec fsfreeze-status fstrim ping set-user-password shutdown";
 
 pub async fn command(op: Op) -> Result<Value> {
-    let name = op
-        .call
-        .path
-        .trim_end_matches('/')
-        .rsplit('/')
-        .next()
-        .unwrap_or_default();
+    let name = op.call.path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     let settings = op.config()?.current;
     if !settings.has("agent") {
         fail!("No QEMU guest agent configured");
@@ -41,10 +34,7 @@ pub async fn command(op: Op) -> Result<Value> {
     if behaviour.agent_hangs && name != "ping" {
         sleep(COMMAND_TIMEOUT).await;
         let channel = if op.is_pve8() { "qmp" } else { "qga" };
-        fail!(
-            "VM {} {channel} command 'guest-{name}' failed - got timeout",
-            op.id
-        );
+        fail!("VM {} {channel} command 'guest-{name}' failed - got timeout", op.id);
     }
     if let Some(reply) = behaviour.pinned.remove(name) {
         return Ok(reply);
@@ -84,12 +74,7 @@ pub async fn ping(op: &Op) -> bool {
 
 fn execute(op: &Op) -> Result<Value> {
     let behaviour = op.behaviour();
-    let command: Vec<_> = op
-        .call
-        .array("command")
-        .into_iter()
-        .map(String::from)
-        .collect();
+    let command: Vec<_> = op.call.array("command").into_iter().map(String::from).collect();
     let uptime = op.with_run(|run| run.since.elapsed()).unwrap_or_default();
     let refused = |reason| Error::new(format!("Agent error: {reason}"));
     let execution = exec::outcome(&behaviour, &command, uptime).map_err(refused)?;
@@ -112,10 +97,7 @@ fn execution_status(op: &Op) -> Result<Value> {
         }
         *entry = None;
         let mut status = json!({ "exited": 1, "exitcode": execution.exit_code });
-        for (key, text) in [
-            ("out-data", execution.stdout),
-            ("err-data", execution.stderr),
-        ] {
+        for (key, text) in [("out-data", execution.stdout), ("err-data", execution.stderr)] {
             if !text.is_empty() {
                 status[key] = text.into();
             }

@@ -49,10 +49,7 @@ pub fn requested_values(op: &Op) -> Result<Settings> {
     let mut values = Settings::default();
     for (key, value) in op.params.iter().filter(|(key, _)| access::is_option(key)) {
         let (key, value) = match key {
-            "cdrom" => (
-                "ide2",
-                drives::normalise(op, "ide2", &format!("{value},media=cdrom"))?,
-            ),
+            "cdrom" => ("ide2", drives::normalise(op, "ide2", &format!("{value},media=cdrom"))?),
             "sshkeys" if value.is_empty() => continue,
             "sshkeys" => {
                 check_ssh_keys(&percent_decode_str(value).decode_utf8_lossy())?;
@@ -85,14 +82,9 @@ async fn build(op: &Op, values: Settings, undo: &mut Undo) -> Result<()> {
     if settings.get("arch") != Some("aarch64") {
         settings.set_default("vmgenid", op.new_uuid());
     }
-    settings.set(
-        "meta",
-        format!("creation-qemu={QEMU_VERSION},ctime={}", op.epoch()),
-    );
+    settings.set("meta", format!("creation-qemu={QEMU_VERSION},ctime={}", op.epoch()));
     if let Some(machine) = pinned_machine(settings).filter(|_| settings.is_windows()) {
-        op.log(format!(
-            "pinning machine type to '{machine}' for Windows guest OS"
-        ));
+        op.log(format!("pinning machine type to '{machine}' for Windows guest OS"));
         settings.set("machine", machine);
     }
     // Before 9.1, a new VM's tags were stored as they were sent.
@@ -112,10 +104,7 @@ async fn build(op: &Op, values: Settings, undo: &mut Undo) -> Result<()> {
 fn default_boot_order(settings: &Settings) -> Vec<String> {
     let buses = ["ide", "scsi", "virtio", "sata"];
     let first = |wanted: fn(&Disk) -> bool| {
-        let disks = settings
-            .disks()
-            .into_iter()
-            .filter(|(_, disk)| wanted(disk));
+        let disks = settings.disks().into_iter().filter(|(_, disk)| wanted(disk));
         let ranked = disks.filter_map(|(key, _)| {
             let (bus, index) = slot(&key)?;
             Some((buses.iter().position(|known| *known == bus)?, index, key))
@@ -123,10 +112,6 @@ fn default_boot_order(settings: &Settings) -> Vec<String> {
         ranked.min().map(|(.., key)| key)
     };
     let nic = settings.nics(Kind::Vm).into_keys().next();
-    let devices = [
-        first(|disk| !disk.is_cdrom()),
-        first(Disk::is_cdrom),
-        nic.map(|index| format!("net{index}")),
-    ];
+    let devices = [first(|disk| !disk.is_cdrom()), first(Disk::is_cdrom), nic.map(|index| format!("net{index}"))];
     devices.into_iter().flatten().collect()
 }

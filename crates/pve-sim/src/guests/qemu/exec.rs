@@ -7,11 +7,7 @@ use serde_json::json;
 use crate::guests::{Behaviour, CloudInitOutcome, Execution};
 
 /// The result of a command, or the agent's refusal to start it.
-pub fn outcome(
-    behaviour: &Behaviour,
-    command: &[String],
-    uptime: Duration,
-) -> Result<Execution, String> {
+pub fn outcome(behaviour: &Behaviour, command: &[String], uptime: Duration) -> Result<Execution, String> {
     let line = command.join(" ");
     let mut scripted = behaviour.commands.iter();
     if let Some((_, execution)) = scripted.find(|(part, _)| line.contains(*part)) {
@@ -26,19 +22,10 @@ pub fn outcome(
         Some("echo") => (0, command[1..].join(" ") + "\n"),
         _ => (0, String::new()),
     };
-    Ok(Execution {
-        exit_code,
-        stdout,
-        ..Execution::default()
-    })
+    Ok(Execution { exit_code, stdout, ..Execution::default() })
 }
 
-fn cloud_init_status(
-    behaviour: &Behaviour,
-    program: &str,
-    line: &str,
-    uptime: Duration,
-) -> Result<Execution, String> {
+fn cloud_init_status(behaviour: &Behaviour, program: &str, line: &str, uptime: Duration) -> Result<Execution, String> {
     let remaining = behaviour.cloud_init.finishes_after.saturating_sub(uptime);
     let waits = line.contains("--wait") || line.contains(" -w");
     let (exit_code, status, extended, problem) = match &behaviour.cloud_init.outcome {
@@ -72,9 +59,7 @@ fn cloud_init_status(
         });
         format!("{report:#}\n")
     } else if line.contains("--long") {
-        let errors = errors
-            .first()
-            .map_or(" []".into(), |e| format!("\n\t- {e}"));
+        let errors = errors.first().map_or(" []".into(), |e| format!("\n\t- {e}"));
         let warning = warning.map_or(" {}".into(), |w| format!("\nWARNING:\n\t- {w}"));
         format!(
             "status: {status}\nextended_status: {extended}\nerrors:{errors}\n\
@@ -83,10 +68,5 @@ fn cloud_init_status(
     } else {
         format!("status: {status}\n")
     };
-    Ok(Execution {
-        takes: if waits { remaining } else { Duration::ZERO },
-        exit_code,
-        stdout,
-        stderr: String::new(),
-    })
+    Ok(Execution { takes: if waits { remaining } else { Duration::ZERO }, exit_code, stdout, stderr: String::new() })
 }

@@ -25,9 +25,8 @@ impl NoCloud {
 
     /// Reads the root of the Joliet tree, by the offsets in ECMA-119.
     fn read(image: &[u8]) -> Option<Self> {
-        let number = |bytes: &[u8], at: usize| {
-            Some(u32::from_le_bytes(bytes.get(at..at + 4)?.try_into().ok()?) as usize)
-        };
+        let number =
+            |bytes: &[u8], at: usize| Some(u32::from_le_bytes(bytes.get(at..at + 4)?.try_into().ok()?) as usize);
         let extent = |record: &[u8]| {
             let start = number(record, 2)?.checked_mul(SECTOR)?;
             image.get(start..)?.get(..number(record, 10)?)
@@ -84,7 +83,6 @@ impl NoCloud {
 
     fn words(&self, file: &str) -> impl Iterator<Item = &str> {
         let text = self.0.get(file).map_or("", String::as_str);
-        text.split(|letter: char| letter.is_whitespace() || "\"',[]{}".contains(letter))
-            .filter(|word| !word.is_empty())
+        text.split(|letter: char| letter.is_whitespace() || "\"',[]{}".contains(letter)).filter(|word| !word.is_empty())
     }
 }

@@ -95,20 +95,14 @@ async fn plug(op: &Op, config: &mut Config, key: &str, features: &str) -> Result
             !values.any(|value| value.contains("cpu") || value.contains("memory"))
         }
         ("tablet", _) => allows("usb"),
-        (_, "usb") => {
-            allows("usb") && among(current.get("ostype").unwrap_or(""), "l26 win8 win10 win11")
-        }
+        (_, "usb") => allows("usb") && among(current.get("ostype").unwrap_or(""), "l26 win8 win10 win11"),
         ("balloon", _) => (old == Some("0")) == (new == Some("0")),
         ("agent", _) => old.zip(new).is_some_and(|(old, new)| {
             let [old, new] = [old, new].map(|value| Props::parse(value, "enabled"));
             old.flag("enabled") == new.flag("enabled") && !old.differs(&new, "type")
         }),
         ("vcpus", _) if allows("cpu") => {
-            if config
-                .pending
-                .number(key)
-                .is_some_and(|count| count > max_cpus(&current))
-            {
+            if config.pending.number(key).is_some_and(|count| count > max_cpus(&current)) {
                 fail!("you can't add more vcpus than maxcpus");
             }
             true
@@ -118,9 +112,7 @@ async fn plug(op: &Op, config: &mut Config, key: &str, features: &str) -> Result
             true
         }
         (_, "net") => plug_nic(op, key, old, new, allows("network")).await?,
-        (_, "ide" | "sata" | "scsi" | "virtio") => {
-            plug_drive(op, config, key, allows("disk")).await?
-        }
+        (_, "ide" | "sata" | "scsi" | "virtio") => plug_drive(op, config, key, allows("disk")).await?,
         _ => false,
     })
 }
@@ -141,13 +133,7 @@ fn plug_memory(config: &mut Config) -> Result<()> {
     Ok(())
 }
 
-async fn plug_nic(
-    op: &Op,
-    key: &str,
-    old: Option<&str>,
-    new: Option<&str>,
-    allowed: bool,
-) -> Result<bool> {
+async fn plug_nic(op: &Op, key: &str, old: Option<&str>, new: Option<&str>, allowed: bool) -> Result<bool> {
     let [old, new] = [old, new].map(|value| value.map(|value| Nic::parse(Kind::Vm, value)));
     let same_device = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
         old.mac == new.mac
@@ -189,12 +175,7 @@ async fn plug_drive(op: &Op, config: &mut Config, key: &str, allowed: bool) -> R
     if !allowed || (new.is_none() && !pluggable) {
         return Ok(false);
     }
-    if config
-        .current
-        .boot_order()
-        .iter()
-        .any(|device| device == key)
-    {
+    if config.current.boot_order().iter().any(|device| device == key) {
         fail!("can't unplug bootdisk '{key}'");
     }
     if !pluggable {
@@ -229,10 +210,7 @@ pub async fn deallocate(op: &Op, config: &Config, key: &str, disk: &Disk) -> Res
     }
     op.require_space(disk.storage().unwrap_or_default())?;
     if config.used_elsewhere(&disk.volume, key) {
-        fail!(
-            "unable to delete '{}' - volume is still in use (snapshot?)",
-            disk.volume
-        );
+        fail!("unable to delete '{}' - volume is still in use (snapshot?)", disk.volume);
     }
     op.free(&disk.volume).await
 }

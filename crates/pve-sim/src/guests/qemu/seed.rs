@@ -8,16 +8,13 @@ use crate::guests::config::{HIDDEN_PASSWORD, Settings};
 use crate::util::sha1;
 
 pub fn user_data(id: u32, settings: &Settings) -> String {
-    let name = settings
-        .get("name")
-        .map_or(format!("VM{id}"), str::to_owned);
+    let name = settings.get("name").map_or(format!("VM{id}"), str::to_owned);
     let (host, fqdn) = match (name.split_once('.'), settings.text("searchdomain")) {
         (Some((host, _)), _) => (host, name.clone()),
         (None, Some(domain)) => (name.as_str(), format!("{name}.{domain}")),
         (None, None) => (name.as_str(), name.clone()),
     };
-    let mut text =
-        format!("#cloud-config\nhostname: {host}\nmanage_etc_hosts: true\nfqdn: {fqdn}\n");
+    let mut text = format!("#cloud-config\nhostname: {host}\nmanage_etc_hosts: true\nfqdn: {fqdn}\n");
     let user = settings.get("ciuser");
     if let Some(user) = user {
         text += &format!("user: {user}\n");

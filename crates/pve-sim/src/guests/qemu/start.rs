@@ -36,31 +36,21 @@ pub fn prepare(op: &Op, settings: &Settings) -> Result<()> {
     for (key, disk) in &disks {
         let shares_controller = settings.get("scsihw") != Some("virtio-scsi-single");
         if family(key) == "scsi" && disk.options.flag("iothread") && shares_controller {
-            op.warn(
-                "iothread is only valid with virtio disk or virtio-scsi-single controller, ignoring",
-            );
+            op.warn("iothread is only valid with virtio disk or virtio-scsi-single controller, ignoring");
         }
     }
     for (index, nic) in settings.nics(Kind::Vm) {
         op.check_bridge_exists(&nic)?;
         if nic.bridge().is_none() {
-            op.warn(format!(
-                "Interface 'tap{}i{index}' not attached to any bridge.",
-                op.id
-            ));
+            op.warn(format!("Interface 'tap{}i{index}' not attached to any bridge.", op.id));
         }
         if let Some(mtu) = nic.options.get("mtu")
             && nic.options.get("model") != Some("virtio")
         {
-            op.warn(format!(
-                "netdev net{index}: ignoring MTU '{mtu}', not using VirtIO or no bridge configured."
-            ));
+            op.warn(format!("netdev net{index}: ignoring MTU '{mtu}', not using VirtIO or no bridge configured."));
         }
     }
-    if settings
-        .number("vcpus")
-        .is_some_and(|count| count > max_cpus(settings))
-    {
+    if settings.number("vcpus").is_some_and(|count| count > max_cpus(settings)) {
         op.log("kvm: Invalid CPU topology: maxcpus must be equal to or greater than smp");
         return Err(op.start_failure());
     }
@@ -76,18 +66,14 @@ fn check_mappings(op: &Op, settings: &Settings) -> Result<()> {
             "usb" => "usb",
             _ => "dir",
         };
-        let is_here =
-            |entry: &String| Props::parse(entry, "").get("node") == Some(op.node.as_str());
+        let is_here = |entry: &String| Props::parse(entry, "").get("node") == Some(op.node.as_str());
         let state = op.state();
         let mapping = state.settings.mappings.get(&(kind.into(), id.clone()));
         match (kind, mapping.map(|mapping| mapping.map.iter().any(is_here))) {
             (_, Some(true)) => {}
             ("dir", None) => fail!("Directory ID {id} does not exist."),
             ("dir", _) => fail!("No directory mapping for node {}.", op.node),
-            _ => fail!(
-                "{} device mapping not found for '{id}'",
-                kind.to_uppercase()
-            ),
+            _ => fail!("{} device mapping not found for '{id}'", kind.to_uppercase()),
         }
     }
     Ok(())

@@ -77,11 +77,7 @@ impl Edit {
         for nic in values.nics(op.kind).values() {
             op.require_bridge(&nic.print())?;
         }
-        let edit = Self {
-            values,
-            deletions,
-            reverts,
-        };
+        let edit = Self { values, deletions, reverts };
         edit.checked_config(op)?;
         Ok(edit)
     }
@@ -92,10 +88,7 @@ impl Edit {
         if self.values.has("memory") || self.values.has("balloon") {
             let mut next = config.merged();
             next.0.extend(self.values.0.clone());
-            if next
-                .number("balloon")
-                .is_some_and(|mib| mib > next.memory_mib())
-            {
+            if next.number("balloon").is_some_and(|mib| mib > next.memory_mib()) {
                 fail!("balloon value too large (must be smaller than assigned memory)");
             }
         }
@@ -159,9 +152,7 @@ impl Edit {
             "ostype" if self.values.is_windows() => {
                 let chosen = self.values.has("machine") || config.pending.has("machine");
                 let deleted = self.deletions.iter().any(|key| key == "machine");
-                if let Some(machine) =
-                    pinned_machine(&config.current).filter(|_| !chosen && !deleted)
-                {
+                if let Some(machine) = pinned_machine(&config.current).filter(|_| !chosen && !deleted) {
                     config.pending.set("machine", machine);
                 }
             }
@@ -210,15 +201,8 @@ async fn set_drive(op: &Op, config: &mut Config, key: &str, value: &str) -> Resu
 async fn delete(op: &Op, key: &str, order: &mut Vec<String>) -> Result<()> {
     let mut config = op.config()?;
     let pending = config.pending.take(key);
-    let Some(value) = config
-        .current
-        .get(key)
-        .map(str::to_owned)
-        .or(pending.clone())
-    else {
-        op.log(format!(
-            "cannot delete '{key}' - not set in current configuration!"
-        ));
+    let Some(value) = config.current.get(key).map(str::to_owned).or(pending.clone()) else {
+        op.log(format!("cannot delete '{key}' - not set in current configuration!"));
         return Ok(());
     };
     if order.iter().any(|device| device == key) {
@@ -243,9 +227,7 @@ async fn delete(op: &Op, key: &str, order: &mut Vec<String>) -> Result<()> {
             }
         }
         access::require_device(op, key, &value, "delete")?;
-        config
-            .deletions
-            .insert(key.to_owned(), op.params.flag("force"));
+        config.deletions.insert(key.to_owned(), op.params.flag("force"));
     }
     op.write(config)
 }
@@ -256,17 +238,10 @@ fn is_hash(password: &str) -> bool {
 }
 
 fn log_request(op: &Op) {
-    let shown = op
-        .params
-        .iter()
-        .filter(|(key, _)| !matches!(*key, "digest" | "background_delay"));
+    let shown = op.params.iter().filter(|(key, _)| !matches!(*key, "digest" | "background_delay"));
     let words = shown.map(|(key, value)| match key {
         "cipassword" => "-cipassword <hidden>".to_owned(),
         _ => format!("-{key} {value}"),
     });
-    op.log(format!(
-        "update VM {}: {}",
-        op.id,
-        words.collect::<Vec<_>>().join(" ")
-    ));
+    op.log(format!("update VM {}: {}", op.id, words.collect::<Vec<_>>().join(" ")));
 }

@@ -31,19 +31,11 @@ pub fn register(registry: &mut Registry) {
     registry.format("pve-fw-dport-spec", check_ports);
     registry.format("pve-fw-sport-spec", check_ports);
     registry.format("IPorCIDR", check_network);
-    registry.format("IPorCIDRorAlias", |text| {
-        if alias_name(text).is_some() {
-            Ok(())
-        } else {
-            check_network(text)
-        }
-    });
+    registry.format("IPorCIDRorAlias", |text| if alias_name(text).is_some() { Ok(()) } else { check_network(text) });
 }
 
 pub fn preferred_macro(name: &str) -> Option<&'static str> {
-    MACROS
-        .split(' ')
-        .find(|known| known.eq_ignore_ascii_case(name))
+    MACROS.split(' ').find(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// The name in `name`, `dc/name` or `guest/name`.
@@ -53,9 +45,7 @@ pub fn alias_name(text: &str) -> Option<&str> {
 
 /// A network, or an address as a network of one.
 pub fn network(text: &str) -> Option<IpNet> {
-    text.parse()
-        .ok()
-        .or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+    text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
 }
 
 pub fn ip_version(address: &str) -> u8 {
@@ -63,46 +53,25 @@ pub fn ip_version(address: &str) -> u8 {
 }
 
 pub fn verify(firewall: &Firewall, scope: &Scope, in_group: bool, rule: &Section) -> Verdict {
-    let [kind, action, iface, name, proto] =
-        ["type", "action", "iface", "macro", "proto"].map(|key| value(rule, key));
+    let [kind, action, iface, name, proto] = ["type", "action", "iface", "macro", "proto"].map(|key| value(rule, key));
     let in_guest = matches!(scope, Scope::Guest(_));
     let mut verdict = Verdict::default();
     let environment = if in_group { "group" } else { "vm" };
     let misplaced = in_guest && kind == "forward" || in_group && kind == "group";
     verdict.refuse(kind.is_empty(), "type", "missing property");
-    verdict.refuse(
-        misplaced,
-        "type",
-        format!("invalid rule type '{kind}' for rule_env '{environment}'"),
-    );
-    verdict.refuse(
-        kind == "forward" && action == "REJECT",
-        "action",
-        "cannot define REJECT rules on forward chain",
-    );
+    verdict.refuse(misplaced, "type", format!("invalid rule type '{kind}' for rule_env '{environment}'"));
+    verdict.refuse(kind == "forward" && action == "REJECT", "action", "cannot define REJECT rules on forward chain");
     let is_verdict = matches!(action, "ACCEPT" | "DROP" | "REJECT");
-    verdict.refuse(
-        kind != "group" && !is_verdict,
-        "action",
-        format!("unknown action '{action}'"),
-    );
+    verdict.refuse(kind != "group" && !is_verdict, "action", format!("unknown action '{action}'"));
     if !iface.is_empty() {
-        verdict.refuse(
-            in_group,
-            "type",
-            "parameter -i not allowed for this rule type",
-        );
+        verdict.refuse(in_group, "type", "parameter -i not allowed for this rule type");
         verdict.refuse(
             in_guest && !is_match(r"^net\d+$", iface),
             "iface",
             r"value does not match the regex pattern 'net\d+'",
         );
     }
-    verdict.refuse(
-        !name.is_empty() && preferred_macro(name).is_none(),
-        "macro",
-        format!("unknown macro '{name}'"),
-    );
+    verdict.refuse(!name.is_empty() && preferred_macro(name).is_none(), "macro", format!("unknown macro '{name}'"));
     verdict.ip_version = match proto {
         "icmp" => Some(4),
         "icmpv6" | "ipv6-icmp" => Some(6),
@@ -114,21 +83,10 @@ pub fn verify(firewall: &Firewall, scope: &Scope, in_group: bool, rule: &Section
         "proto",
         "missing property - 'icmp-type' requires this property",
     );
-    for key in ["dport", "sport"]
-        .into_iter()
-        .filter(|key| rule.contains_key(*key))
-    {
-        verdict.refuse(
-            proto.is_empty(),
-            "proto",
-            format!("missing property - '{key}' requires this property"),
-        );
+    for key in ["dport", "sport"].into_iter().filter(|key| rule.contains_key(*key)) {
+        verdict.refuse(proto.is_empty(), "proto", format!("missing property - '{key}' requires this property"));
         let has_ports = WITH_PORTS.split(' ').any(|own| own == proto) || is_icmp && key == "dport";
-        verdict.refuse(
-            !has_ports,
-            key,
-            format!("protocol '{proto}' does not support ports"),
-        );
+        verdict.refuse(!has_ports, key, format!("protocol '{proto}' does not support ports"));
     }
     for key in ["source", "dest"] {
         match resolve(firewall, scope, value(rule, key)) {
@@ -159,10 +117,7 @@ pub fn resolve(firewall: &Firewall, scope: &Scope, spec: &str) -> Result<Option<
     let Some(name) = alias_name(spec) else {
         return address_version(spec);
     };
-    match files
-        .iter()
-        .find_map(|file| file.aliases.get(&name.to_lowercase()))
-    {
+    match files.iter().find_map(|file| file.aliases.get(&name.to_lowercase())) {
         Some(alias) => Ok(Some(ip_version(value(alias, "cidr")))),
         None => fail!("no such alias '{spec}'"),
     }
@@ -173,30 +128,20 @@ fn address_version(list: &str) -> Result<Option<u8>> {
         return Ok(None);
     }
     for address in list.split([',', '-']) {
-        let parsed = network(address.trim()).ok_or_else(|| {
-            Error::new(format!("invalid IP address: Invalid chars in IP {address}"))
-        })?;
-        ensure(parsed.trunc() == parsed, || {
-            format!("invalid IP address: Invalid prefix {}", bits(parsed))
-        })?;
+        let parsed = network(address.trim())
+            .ok_or_else(|| Error::new(format!("invalid IP address: Invalid chars in IP {address}")))?;
+        ensure(parsed.trunc() == parsed, || format!("invalid IP address: Invalid prefix {}", bits(parsed)))?;
         ensure(ip_version(address) == ip_version(list), || {
             format!("detected mixed ipv4/ipv6 addresses in address list '{list}'")
         })?;
     }
-    ensure(!(list.contains(',') && list.contains('-')), || {
-        "you can't use a range in a list".into()
-    })?;
+    ensure(!(list.contains(',') && list.contains('-')), || "you can't use a range in a list".into())?;
     Ok(Some(ip_version(list)))
 }
 
 fn check_network(text: &str) -> Result<()> {
-    let Some(parsed) = network(text) else {
-        fail!("value does not look like a valid IP address or CIDR network")
-    };
-    ensure(
-        parsed.prefix_len() > 0 || parsed.addr().is_unspecified(),
-        || format!("Invalid prefix {}", bits(parsed)),
-    )
+    let Some(parsed) = network(text) else { fail!("value does not look like a valid IP address or CIDR network") };
+    ensure(parsed.prefix_len() > 0 || parsed.addr().is_unspecified(), || format!("Invalid prefix {}", bits(parsed)))
 }
 
 /// A network as `Net::IP` names it in errors.
@@ -209,17 +154,11 @@ fn bits(network: IpNet) -> String {
 
 /// Any word passes for the name of a service.
 fn check_ports(list: &str) -> Result<()> {
-    let ports: Vec<_> = list
-        .split([',', ':'])
-        .filter(|_| !list.is_empty())
-        .collect();
+    let ports: Vec<_> = list.split([',', ':']).filter(|_| !list.is_empty()).collect();
     for port in &ports {
-        ensure(
-            port.parse::<u16>().is_ok() || is_match(r"^[a-zA-Z][\w-]*$", port),
-            || format!("invalid port '{port}'"),
-        )?;
+        ensure(port.parse::<u16>().is_ok() || is_match(r"^[a-zA-Z][\w-]*$", port), || {
+            format!("invalid port '{port}'")
+        })?;
     }
-    ensure(ports.len() <= 15, || {
-        "too many entries in port list (> 15 numbers)".into()
-    })
+    ensure(ports.len() <= 15, || "too many entries in port list (> 15 numbers)".into())
 }

@@ -21,10 +21,7 @@ use crate::util::{check_digest, items, number, sha1, text};
 
 const CLUSTER: &str = "/cluster/firewall";
 const NODE: &str = "/nodes/{node}/firewall";
-const GUESTS: [&str; 2] = [
-    "/nodes/{node}/qemu/{vmid}/firewall",
-    "/nodes/{node}/lxc/{vmid}/firewall",
-];
+const GUESTS: [&str; 2] = ["/nodes/{node}/qemu/{vmid}/firewall", "/nodes/{node}/lxc/{vmid}/firewall"];
 
 #[derive(Default)]
 pub struct Firewall(BTreeMap<Scope, File>);
@@ -66,19 +63,14 @@ impl Firewall {
 
     /// The files in which a name used in `scope` is looked up, the nearest first.
     fn visible(&self, scope: &Scope) -> Vec<&File> {
-        [scope, &Scope::Cluster]
-            .into_iter()
-            .filter_map(|scope| self.0.get(scope))
-            .collect()
+        [scope, &Scope::Cluster].into_iter().filter_map(|scope| self.0.get(scope)).collect()
     }
 }
 
 impl Scope {
     fn of(path: &str) -> Self {
         match path.split('/').collect::<Vec<_>>()[..] {
-            ["", "nodes", _, "qemu" | "lxc", vmid, ..] => {
-                Self::Guest(vmid.parse().unwrap_or_default())
-            }
+            ["", "nodes", _, "qemu" | "lxc", vmid, ..] => Self::Guest(vmid.parse().unwrap_or_default()),
             ["", "nodes", node, ..] => Self::Node(node.into()),
             _ => Self::Cluster,
         }
@@ -122,10 +114,7 @@ fn with_digest(content: &impl Debug, rows: impl Iterator<Item = Value>) -> Value
 
 fn options(state: &mut State, call: &Call) -> Result<Value> {
     let options = &file(state, &call.path).options;
-    let mut reply: Value = options
-        .iter()
-        .map(|(key, value)| (key, number(value)))
-        .collect();
+    let mut reply: Value = options.iter().map(|(key, value)| (key, number(value))).collect();
     reply["digest"] = json!(digest(options));
     Ok(reply)
 }
@@ -133,9 +122,7 @@ fn options(state: &mut State, call: &Call) -> Result<Value> {
 fn set_options(state: &mut State, call: &Call) -> Result<Value> {
     let known = match Scope::of(&call.path) {
         Scope::Cluster => "enable ebtables log_ratelimit policy_in policy_out policy_forward",
-        Scope::Guest(_) => {
-            "enable dhcp ipfilter macfilter ndp radv log_level_in log_level_out policy_in policy_out"
-        }
+        Scope::Guest(_) => "enable dhcp ipfilter macfilter ndp radv log_level_in log_level_out policy_in policy_out",
         Scope::Node(_) => {
             "enable log_level_in log_level_out log_level_forward log_nf_conntrack ndp nftables nosmurfs tcpflags \
              nf_conntrack_allow_invalid nf_conntrack_helpers nf_conntrack_max nf_conntrack_tcp_timeout_established \
@@ -147,11 +134,7 @@ fn set_options(state: &mut State, call: &Call) -> Result<Value> {
     check_digest(&digest(options), call.get("digest"))?;
     let unset = call.list("delete");
     for key in &unset {
-        demand(
-            known.split(' ').any(|own| own == *key),
-            "delete",
-            format!("no such option '{key}'"),
-        )?;
+        demand(known.split(' ').any(|own| own == *key), "delete", format!("no such option '{key}'"))?;
     }
     options.retain(|key, _| !unset.contains(&key.as_str()));
     options.extend(call.scalars_except(&["node", "vmid", "digest", "delete"]));
@@ -164,24 +147,16 @@ fn references(state: &mut State, call: &Call) -> Result<Value> {
     let mut rows = Vec::new();
     for (scope, label) in scopes {
         let file = state.network.firewall.0.entry(scope).or_default();
-        let sets = file
-            .sets
-            .iter()
-            .map(|(name, set)| ("ipset", "+", name.as_str(), set.comment.as_str()));
-        let aliases = file.aliases.values().map(|alias| {
-            (
-                "alias",
-                "",
-                super::value(alias, "name"),
-                super::value(alias, "comment"),
-            )
-        });
+        let sets = file.sets.iter().map(|(name, set)| ("ipset", "+", name.as_str(), set.comment.as_str()));
+        let aliases = file
+            .aliases
+            .values()
+            .map(|alias| ("alias", "", super::value(alias, "name"), super::value(alias, "comment")));
         for (kind, sign, name, comment) in sets.chain(aliases) {
-            let row = json!({"type": kind, "name": name, "ref": format!("{sign}{name}"), "scope": label, "comment": comment});
+            let row =
+                json!({"type": kind, "name": name, "ref": format!("{sign}{name}"), "scope": label, "comment": comment});
             rows.extend(
-                call.get("type")
-                    .is_none_or(|wanted| wanted == kind)
-                    .then(|| to_json(&from_json(&row, &[]), "")),
+                call.get("type").is_none_or(|wanted| wanted == kind).then(|| to_json(&from_json(&row, &[]), "")),
             );
         }
     }
@@ -191,45 +166,25 @@ fn references(state: &mut State, call: &Call) -> Result<Value> {
 /// The list of groups or of sets, whose names go under `key`.
 fn list_named(all: &BTreeMap<String, Named>, key: &str) -> Value {
     let row = |(name, comment): &(&String, &String)| {
-        to_json(
-            &[
-                (key.into(), (*name).clone()),
-                ("comment".into(), (*comment).clone()),
-            ]
-            .into(),
-            "",
-        )
+        to_json(&[(key.into(), (*name).clone()), ("comment".into(), (*comment).clone())].into(), "")
     };
     let heads = heads(all);
     with_digest(&heads, heads.iter().map(row))
 }
 
 fn heads(all: &BTreeMap<String, Named>) -> Vec<(&String, &String)> {
-    all.iter()
-        .map(|(name, named)| (name, &named.comment))
-        .collect()
+    all.iter().map(|(name, named)| (name, &named.comment)).collect()
 }
 
 /// Creates a group or a set, or with `rename` edits one. Names are looked up as given, and read back in lower case.
-fn post_named(
-    all: &mut BTreeMap<String, Named>,
-    call: &Call,
-    key: &str,
-    noun: &str,
-) -> Result<Value> {
+fn post_named(all: &mut BTreeMap<String, Named>, call: &Call, key: &str, noun: &str) -> Result<Value> {
     let name = call.require(key)?;
     let old = call.get("rename");
-    demand(
-        old == Some(name) || !all.contains_key(name),
-        key,
-        format!("{noun} '{name}' already exists"),
-    )?;
+    demand(old == Some(name) || !all.contains_key(name), key, format!("{noun} '{name}' already exists"))?;
     let mut named = Named::default();
     if let Some(old) = old {
         check_digest(&digest(&heads(all)), call.get("digest"))?;
-        named = all
-            .remove(old)
-            .ok_or_else(|| Error::param(key, format!("{noun} '{old}' does not exist")))?;
+        named = all.remove(old).ok_or_else(|| Error::param(key, format!("{noun} '{old}' does not exist")))?;
     }
     if let Some(comment) = call.get("comment") {
         named.comment = comment.trim().into();
@@ -246,18 +201,12 @@ fn load(state: &mut State, snapshot: &Snapshot) -> Result<()> {
         let file = file(state, path);
         let section = |row: &Value| from_json(row, &["digest", "pos", "ipversion", "errors"]);
         let rows = items(data).iter().map(section);
-        let (all, key) = if kind == "groups" {
-            (&mut file.groups, "group")
-        } else {
-            (&mut file.sets, "name")
-        };
+        let (all, key) = if kind == "groups" { (&mut file.groups, "group") } else { (&mut file.sets, "name") };
         match (kind, name) {
             ("options", "") => file.options = section(data),
             ("rules", "") => file.rules = rows.collect(),
             ("aliases", "") => {
-                file.aliases = rows
-                    .map(|alias| (super::value(&alias, "name").to_lowercase(), alias))
-                    .collect()
+                file.aliases = rows.map(|alias| (super::value(&alias, "name").to_lowercase(), alias)).collect()
             }
             ("groups" | "ipset", "") => {
                 for row in items(data) {

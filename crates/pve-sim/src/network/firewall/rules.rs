@@ -34,12 +34,7 @@ const GROUP_KEYS: usize = 5;
 pub fn register(registry: &mut Registry, list: &str) {
     registry.route(&format!("GET {list}"), |state, call| {
         let all = rules(state, call)?.clone();
-        Ok(with_digest(
-            &all,
-            all.iter()
-                .enumerate()
-                .map(|(pos, rule)| row(state, call, rule, json!(pos))),
-        ))
+        Ok(with_digest(&all, all.iter().enumerate().map(|(pos, rule)| row(state, call, rule, json!(pos)))))
     });
     registry.route(&format!("GET {list}/{{pos}}"), |state, call| {
         let all = rules(state, call)?;
@@ -64,23 +59,11 @@ pub fn register(registry: &mut Registry, list: &str) {
 
 pub fn register_groups(registry: &mut Registry) {
     register(registry, "/cluster/firewall/groups/{group}");
-    registry.route("GET /cluster/firewall/groups", |state, call| {
-        Ok(list_named(&file(state, &call.path).groups, "group"))
-    });
+    registry
+        .route("GET /cluster/firewall/groups", |state, call| Ok(list_named(&file(state, &call.path).groups, "group")));
     registry.route("POST /cluster/firewall/groups", |state, call| {
-        post_named(
-            &mut file(state, &call.path).groups,
-            call,
-            "group",
-            "Security group",
-        )?;
-        for rule in state
-            .network
-            .firewall
-            .0
-            .values_mut()
-            .flat_map(|file| &mut file.rules)
-        {
+        post_named(&mut file(state, &call.path).groups, call, "group", "Security group")?;
+        for rule in state.network.firewall.0.values_mut().flat_map(|file| &mut file.rules) {
             if value(rule, "type") == "group" && call.get("rename") == Some(value(rule, "action")) {
                 rule.insert("action".into(), call.require("group")?.into());
             }
@@ -89,9 +72,7 @@ pub fn register_groups(registry: &mut Registry) {
     });
     registry.route("DELETE /cluster/firewall/groups/{group}", |state, call| {
         let name = call.require("group")?;
-        ensure(rules(state, call)?.is_empty(), || {
-            format!("Security group '{name}' is not empty")
-        })?;
+        ensure(rules(state, call)?.is_empty(), || format!("Security group '{name}' is not empty"))?;
         file(state, &call.path).groups.remove(name);
         Ok(Value::Null)
     });
@@ -119,12 +100,7 @@ fn position(rules: &[Section], call: &Call) -> Result<usize> {
 fn row(state: &State, call: &Call, rule: &Section, pos: Value) -> Value {
     let mut row = to_json(rule, "enable");
     row["pos"] = pos;
-    let verdict = verify(
-        &state.network.firewall,
-        &Scope::of(&call.path),
-        call.has("group"),
-        rule,
-    );
+    let verdict = verify(&state.network.firewall, &Scope::of(&call.path), call.has("group"), rule);
     if let Some(version) = verdict.ip_version {
         row["ipversion"] = version.into();
     }
@@ -138,10 +114,7 @@ fn update(state: &mut State, call: &Call) -> Result<Value> {
     let all = rules(state, call)?;
     let pos = position(all, call)?;
     // A move ignores every other parameter, and puts the rule before the one that was at `moveto`.
-    if let Some(before) = call
-        .number::<usize>("moveto")
-        .filter(|before| *before != pos)
-    {
+    if let Some(before) = call.number::<usize>("moveto").filter(|before| *before != pos) {
         let rule = all.remove(pos);
         all.insert((before - usize::from(before > pos)).min(all.len()), rule);
     } else {
@@ -154,30 +127,14 @@ fn update(state: &mut State, call: &Call) -> Result<Value> {
 
 /// `rule` with the call's changes, as it will read back.
 fn edited(state: &State, call: &Call, mut rule: Section) -> Result<Section> {
-    rule.extend(
-        KEYS.iter()
-            .filter_map(|key| Some((key.to_string(), call.get(key)?.trim().to_owned()))),
-    );
+    rule.extend(KEYS.iter().filter_map(|key| Some((key.to_string(), call.get(key)?.trim().to_owned()))));
     rule.retain(|_, value| !matches!(value.as_str(), "" | "-"));
     for key in call.list("delete") {
-        demand(
-            KEYS.contains(&key),
-            "delete",
-            format!("no such property ('{key}')"),
-        )?;
-        demand(
-            !matches!(key, "type" | "action"),
-            "delete",
-            format!("unable to delete required property '{key}'"),
-        )?;
+        demand(KEYS.contains(&key), "delete", format!("no such property ('{key}')"))?;
+        demand(!matches!(key, "type" | "action"), "delete", format!("unable to delete required property '{key}'"))?;
         rule.remove(key);
     }
-    let verdict = verify(
-        &state.network.firewall,
-        &Scope::of(&call.path),
-        call.has("group"),
-        &rule,
-    );
+    let verdict = verify(&state.network.firewall, &Scope::of(&call.path), call.has("group"), &rule);
     if let Some((key, fault)) = verdict.faults.into_iter().next() {
         return Err(Error::param(key, fault));
     }

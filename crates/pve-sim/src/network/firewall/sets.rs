@@ -15,26 +15,18 @@ use crate::util::check_digest;
 
 pub fn register(registry: &mut Registry, base: &str) {
     let (list, set) = (format!("{base}/ipset"), format!("{base}/ipset/{{name}}"));
-    registry.route(&format!("GET {list}"), |state, call| {
-        Ok(list_named(&file(state, &call.path).sets, "name"))
-    });
+    registry.route(&format!("GET {list}"), |state, call| Ok(list_named(&file(state, &call.path).sets, "name")));
     registry.route(&format!("POST {list}"), |state, call| {
         post_named(&mut file(state, &call.path).sets, call, "name", "IPSet")
     });
     registry.route(&format!("GET {set}"), |state, call| {
         let all = entries(state, call)?;
-        Ok(with_digest(
-            all,
-            all.iter().map(|entry| to_json(entry, "nomatch")),
-        ))
+        Ok(with_digest(all, all.iter().map(|entry| to_json(entry, "nomatch"))))
     });
     registry.route(&format!("POST {set}"), add);
     registry.route(&format!("DELETE {set}"), |state, call| {
         let name = call.require("name")?;
-        ensure(
-            entries(state, call)?.is_empty() || call.flag("force"),
-            || format!("IPSet '{name}' is not empty"),
-        )?;
+        ensure(entries(state, call)?.is_empty() || call.flag("force"), || format!("IPSet '{name}' is not empty"))?;
         file(state, &call.path).sets.remove(name);
         Ok(Value::Null)
     });
@@ -58,9 +50,7 @@ pub fn register(registry: &mut Registry, base: &str) {
 
 fn entries<'a>(state: &'a mut State, call: &Call) -> Result<&'a mut Vec<Section>> {
     let name = call.require("name")?;
-    let Some(set) = file(state, &call.path).sets.get_mut(name) else {
-        fail!("no such IPSet '{name}'")
-    };
+    let Some(set) = file(state, &call.path).sets.get_mut(name) else { fail!("no such IPSet '{name}'") };
     if call.has("digest") {
         check_digest(&digest(&set.members), call.get("digest"))?;
     }
@@ -68,9 +58,7 @@ fn entries<'a>(state: &'a mut State, call: &Call) -> Result<&'a mut Vec<Section>
 }
 
 fn position(entries: &[Section], call: &Call) -> Result<usize> {
-    let found = entries
-        .iter()
-        .position(|entry| Some(value(entry, "cidr")) == call.get("cidr"));
+    let found = entries.iter().position(|entry| Some(value(entry, "cidr")) == call.get("cidr"));
     found.ok_or_else(|| Error::param("cidr", "no such IP/Network"))
 }
 
@@ -85,18 +73,11 @@ fn add(state: &mut State, call: &Call) -> Result<Value> {
         Some(network) => network.trunc().to_string(),
         None => given.into(),
     };
-    demand(
-        !cidr.ends_with("/0"),
-        "cidr",
-        "a zero prefix is not allowed in ipset entries",
-    )?;
+    demand(!cidr.ends_with("/0"), "cidr", "a zero prefix is not allowed in ipset entries")?;
     let all = entries(state, call)?;
     match all.binary_search_by(|entry| value(entry, "cidr").cmp(&cidr)) {
         Ok(_) => {
-            return Err(Error::param(
-                "cidr",
-                format!("address '{cidr}' already exists"),
-            ));
+            return Err(Error::param("cidr", format!("address '{cidr}' already exists")));
         }
         Err(place) => all.insert(place, entry(call, &cidr)),
     }
@@ -106,7 +87,5 @@ fn add(state: &mut State, call: &Call) -> Result<Value> {
 fn entry(call: &Call, cidr: &str) -> Section {
     let comment = call.get("comment").unwrap_or_default().trim();
     let nomatch = if call.flag("nomatch") { "1" } else { "" };
-    [("cidr", cidr), ("comment", comment), ("nomatch", nomatch)]
-        .map(|(key, value)| (key.into(), value.into()))
-        .into()
+    [("cidr", cidr), ("comment", comment), ("nomatch", nomatch)].map(|(key, value)| (key.into(), value.into())).into()
 }

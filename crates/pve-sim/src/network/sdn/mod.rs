@@ -42,16 +42,8 @@ pub struct Sdn {
 }
 
 impl Kind {
-    const ALL: [Self; 8] = [
-        Self::Zone,
-        Self::Vnet,
-        Self::Subnet,
-        Self::Controller,
-        Self::Ipam,
-        Self::Dns,
-        Self::Fabric,
-        Self::FabricNode,
-    ];
+    const ALL: [Self; 8] =
+        [Self::Zone, Self::Vnet, Self::Subnet, Self::Controller, Self::Ipam, Self::Dns, Self::Fabric, Self::FabricNode];
 
     /// The collection below `/cluster/sdn`, and the parameter that names an object in it.
     fn address(self) -> (&'static str, &'static str) {
@@ -88,30 +80,19 @@ impl Config {
 
     fn all(&self, kind: Kind) -> impl Iterator<Item = (&str, &Section)> {
         let from_first = self.0.range((kind, String::new())..);
-        from_first
-            .take_while(move |((own, _), _)| *own == kind)
-            .map(|((_, id), section)| (id.as_str(), section))
+        from_first.take_while(move |((own, _), _)| *own == kind).map(|((_, id), section)| (id.as_str(), section))
     }
 
     /// The id of an object of `kind` whose `key` is `wanted`.
     fn find(&self, kind: Kind, key: &str, wanted: &str) -> Option<&str> {
-        self.all(kind)
-            .find(|(_, section)| value(section, key) == wanted)
-            .map(|(id, _)| id)
+        self.all(kind).find(|(_, section)| value(section, key) == wanted).map(|(id, _)| id)
     }
 }
 
 impl Default for Sdn {
     fn default() -> Self {
-        let built_in = (
-            (Kind::Ipam, "pve".into()),
-            [("type".into(), "pve".into())].into(),
-        );
-        Self {
-            desired: Config([built_in].into()),
-            running: Config::default(),
-            lock: None,
-        }
+        let built_in = ((Kind::Ipam, "pve".into()), [("type".into(), "pve".into())].into());
+        Self { desired: Config([built_in].into()), running: Config::default(), lock: None }
     }
 }
 
@@ -129,9 +110,7 @@ impl Sdn {
     }
 
     pub fn zone_name_of(&self, vnet: &str) -> Option<&str> {
-        self.running
-            .get(Kind::Vnet, vnet)
-            .map(|vnet| value(vnet, "zone"))
+        self.running.get(Kind::Vnet, vnet).map(|vnet| value(vnet, "zone"))
     }
 
     fn check_lock(&self, call: &Call) -> Result<()> {
@@ -156,17 +135,14 @@ pub fn register(registry: &mut Registry) {
     registry.params_since_9("PUT /cluster/sdn", &["lock-token", "release-lock"]);
     registry.route("POST /cluster/sdn/lock", lock).since_9();
     registry.route("DELETE /cluster/sdn/lock", unlock).since_9();
-    registry
-        .route("POST /cluster/sdn/rollback", roll_back)
-        .since_9();
+    registry.route("POST /cluster/sdn/rollback", roll_back).since_9();
     registry.route("GET /nodes/{node}/sdn/zones", |state, call| {
         let sdn = &state.network.sdn;
-        let here = sdn.running.all(Kind::Zone).filter(|(_, zone)| {
-            !zone.contains_key("nodes") || split_list(value(zone, "nodes")).contains(&call.node())
-        });
-        Ok(here
-            .map(|(zone, _)| json!({"zone": zone, "status": "available"}))
-            .collect())
+        let here = sdn
+            .running
+            .all(Kind::Zone)
+            .filter(|(_, zone)| !zone.contains_key("nodes") || split_list(value(zone, "nodes")).contains(&call.node()));
+        Ok(here.map(|(zone, _)| json!({"zone": zone, "status": "available"})).collect())
     });
     registry.loader(load);
 }
@@ -174,26 +150,18 @@ pub fn register(registry: &mut Registry) {
 async fn apply(cluster: Cluster, call: Call) -> Result<Value> {
     let nodes = cluster.with(|state| -> Result<Vec<String>> {
         let sdn = &mut state.network.sdn;
-        sdn.check_lock(&call)
-            .map_err(|error| error.prefixed("could not commit SDN config: "))?;
+        sdn.check_lock(&call).map_err(|error| error.prefixed("could not commit SDN config: "))?;
         sdn.commit();
         sdn.release_if_asked(&call);
-        Ok(state
-            .nodes
-            .iter()
-            .filter(|node| node.online)
-            .map(|node| node.name.clone())
-            .collect())
+        Ok(state.nodes.iter().filter(|node| node.online).map(|node| node.name.clone()).collect())
     })?;
     let upid = cluster.spawn_task(&call, "reloadnetworkall", "", |task| async move {
         task.work(typical::SMALL_TASK).await?;
         for node in nodes {
             task.log(format!("{node}: reloading network config"));
             // A node's failure does not fail the task.
-            if let Err(error) = task
-                .cluster
-                .complete_as_root("PUT", &format!("/nodes/{node}/network"), &Value::Null)
-                .await
+            if let Err(error) =
+                task.cluster.complete_as_root("PUT", &format!("/nodes/{node}/network"), &Value::Null).await
             {
                 task.log(error.to_string());
             }
@@ -206,26 +174,16 @@ async fn apply(cluster: Cluster, call: Call) -> Result<Value> {
 fn lock(state: &mut State, call: &Call) -> Result<Value> {
     let sdn = &mut state.network.sdn;
     let is_applied = |kind| sdn.desired.all(kind).eq(sdn.running.all(kind));
-    let clean = [Kind::Zone, Kind::Vnet, Kind::Subnet, Kind::Controller]
-        .into_iter()
-        .all(is_applied);
+    let clean = [Kind::Zone, Kind::Vnet, Kind::Subnet, Kind::Controller].into_iter().all(is_applied);
     sdn.check_lock(call)
-        .and_then(|()| {
-            ensure(clean || call.flag("allow-pending"), || {
-                "configuration has pending changes".into()
-            })
-        })
+        .and_then(|()| ensure(clean || call.flag("allow-pending"), || "configuration has pending changes".into()))
         .map_err(|error| error.prefixed("could not acquire lock for SDN config: "))?;
     Ok(sdn.lock.insert(uuid(&mut state.rng)).as_str().into())
 }
 
 fn unlock(state: &mut State, call: &Call) -> Result<Value> {
     if !call.flag("force") {
-        state
-            .network
-            .sdn
-            .check_lock(call)
-            .map_err(|error| error.prefixed("could not release lock: "))?;
+        state.network.sdn.check_lock(call).map_err(|error| error.prefixed("could not release lock: "))?;
     }
     state.network.sdn.lock = None;
     Ok(Value::Null)
@@ -233,8 +191,7 @@ fn unlock(state: &mut State, call: &Call) -> Result<Value> {
 
 fn roll_back(state: &mut State, call: &Call) -> Result<Value> {
     let sdn = &mut state.network.sdn;
-    sdn.check_lock(call)
-        .map_err(|error| error.prefixed("could not rollback SDN configuration: "))?;
+    sdn.check_lock(call).map_err(|error| error.prefixed("could not rollback SDN configuration: "))?;
     sdn.desired.0.retain(|(kind, _), _| !kind.is_staged());
     sdn.desired.0.extend(sdn.running.0.clone());
     sdn.release_if_asked(call);
@@ -244,10 +201,7 @@ fn roll_back(state: &mut State, call: &Call) -> Result<Value> {
 /// A recorded cluster is taken to have no pending changes.
 fn load(state: &mut State, snapshot: &Snapshot) -> Result<()> {
     let sdn = &mut state.network.sdn;
-    for (path, rows) in snapshot
-        .iter()
-        .filter(|(path, _)| path.starts_with("/cluster/sdn/"))
-    {
+    for (path, rows) in snapshot.iter().filter(|(path, _)| path.starts_with("/cluster/sdn/")) {
         let (kind, derived): (_, &[&str]) = match path.rsplit('/').next() {
             Some("zones") => (Kind::Zone, &[]),
             Some("vnets") => (Kind::Vnet, &[]),
@@ -263,9 +217,7 @@ fn load(state: &mut State, snapshot: &Snapshot) -> Result<()> {
                     .map(|range| crate::props::print(&from_json(range, &[]), None, &[]));
                 *ranges = each.collect::<Vec<_>>().join("\n");
             });
-            sdn.desired
-                .0
-                .insert((kind, text(&row[kind.key()])), section);
+            sdn.desired.0.insert((kind, text(&row[kind.key()])), section);
         }
     }
     sdn.commit();

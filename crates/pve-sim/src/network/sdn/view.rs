@@ -19,8 +19,7 @@ impl Sdn {
 
     /// The view that `call` asks for, if the object is in it.
     pub(super) fn view(&self, kind: Kind, id: &str, call: &Call, digest: &str) -> Option<Value> {
-        let [desired, running] =
-            [&self.desired, &self.running].map(|config| config.get(kind, id).map(settings));
+        let [desired, running] = [&self.desired, &self.running].map(|config| config.get(kind, id).map(settings));
         // Only the lists of fabrics and their nodes heed these parameters (pve-network, `get_fabric`).
         let asks = |view| call.flag(view) && !(kind.is_of_fabric() && call.has(kind.key()));
         let mut row = if asks("pending") {
@@ -34,17 +33,9 @@ impl Sdn {
         if kind != Kind::FabricNode {
             row[kind.key()] = json!(id);
         }
-        if let (Kind::Subnet, [zone, network, mask]) =
-            (kind, &id.split('-').collect::<Vec<_>>()[..])
-        {
+        if let (Kind::Subnet, [zone, network, mask]) = (kind, &id.split('-').collect::<Vec<_>>()[..]) {
             let cidr = format!("{network}/{mask}");
-            for (key, part) in [
-                ("id", id),
-                ("zone", zone),
-                ("network", network),
-                ("mask", mask),
-                ("cidr", &cidr),
-            ] {
+            for (key, part) in [("id", id), ("zone", zone), ("network", network), ("mask", mask), ("cidr", &cidr)] {
                 row[key] = json!(part);
             }
             if row["dhcp-range"].is_null() {
@@ -58,10 +49,7 @@ impl Sdn {
 fn settings(section: &Section) -> Value {
     let mut row = to_json(section, NUMERIC);
     if section.contains_key("dhcp-range") {
-        row["dhcp-range"] = value(section, "dhcp-range")
-            .lines()
-            .map(|range| props_to_json(range, None, &[]))
-            .collect();
+        row["dhcp-range"] = value(section, "dhcp-range").lines().map(|range| props_to_json(range, None, &[])).collect();
     }
     if section.contains_key("interfaces") {
         row["interfaces"] = value(section, "interfaces").lines().collect();

@@ -25,16 +25,10 @@ impl Handler for Acl {
                 role().replace(),
                 propagate().default(true),
                 super::user_id().replace().doc("User that gets the role."),
-                string("group_id")
-                    .replace()
-                    .pattern(r"[\w.-]+", "a group's name")
-                    .doc("Group that gets the role."),
+                string("group_id").replace().pattern(r"[\w.-]+", "a group's name").doc("Group that gets the role."),
                 string("token_id")
                     .replace()
-                    .pattern(
-                        r"[^\s,;]+@[^\s,;]+![\w.-]+",
-                        "a token's full id, such as `ada@pve!ci`",
-                    )
+                    .pattern(r"[^\s,;]+@[^\s,;]+![\w.-]+", "a token's full id, such as `ada@pve!ci`")
                     .doc("API token that gets the role."),
             ],
         )
@@ -64,9 +58,7 @@ impl Resource for Acl {
     async fn create(&self, cx: &Context, change: &mut Change) -> Result<()> {
         let (subject, entry) = (Subject::of(&change.planned), &change.planned);
         subject.grant(&cx.client()?, entry).await?;
-        change.state = entry
-            .clone()
-            .with("id", ID.fill(&entry.clone().with("subject", subject.0)));
+        change.state = entry.clone().with("id", ID.fill(&entry.clone().with("subject", subject.0)));
         Ok(())
     }
 
@@ -80,9 +72,7 @@ impl Resource for Acl {
     }
 
     async fn update(&self, cx: &Context, change: &mut Change) -> Result<()> {
-        Ok(Subject::of(&change.planned)
-            .grant(&cx.client()?, &change.planned)
-            .await?)
+        Ok(Subject::of(&change.planned).grant(&cx.client()?, &change.planned).await?)
     }
 
     async fn delete(&self, cx: &Context, state: &Value, _: &Private) -> Result<()> {
@@ -92,9 +82,7 @@ impl Resource for Acl {
     async fn import(&self, _: &Context, id: &str, _: &mut Private) -> Result<Value> {
         let mut state = ID.import(id)?;
         let subject = state.take("subject");
-        Ok(state
-            .with(format!("{}_id", Subject(subject.text()).kind()), &subject)
-            .with("id", id))
+        Ok(state.with(format!("{}_id", Subject(subject.text()).kind()), &subject).with("id", id))
     }
 }
 
@@ -104,35 +92,21 @@ pub struct Subject<'a>(pub &'a str);
 
 impl<'a> Subject<'a> {
     fn of(acl: &'a Value) -> Self {
-        Self(
-            SUBJECTS
-                .iter()
-                .find_map(|name| acl[*name].non_empty())
-                .unwrap_or_default(),
-        )
+        Self(SUBJECTS.iter().find_map(|name| acl[*name].non_empty()).unwrap_or_default())
     }
 
     /// Brings the `acl` blocks from `change.prior` to `change.planned`, recording each step in the state.
     pub async fn write_blocks(self, client: &Client, change: &mut Change) -> Result<()> {
-        let (wanted, mut held) = (
-            change.planned["acl"].items(),
-            change.prior["acl"].items().to_vec(),
-        );
+        let (wanted, mut held) = (change.planned["acl"].items(), change.prior["acl"].items().to_vec());
         change.state.set("acl", held.clone());
         // Granting comes first, so that nobody is locked out in between.
-        for entry in wanted
-            .iter()
-            .filter(|entry| !change.prior["acl"].items().contains(entry))
-        {
+        for entry in wanted.iter().filter(|entry| !change.prior["acl"].items().contains(entry)) {
             self.grant(client, entry).await?;
             held.retain(|old| !is_same_entry(old, entry));
             held.push(entry.clone());
             change.state.set("acl", held.clone());
         }
-        while let Some(position) = held
-            .iter()
-            .position(|old| !wanted.iter().any(|entry| is_same_entry(old, entry)))
-        {
+        while let Some(position) = held.iter().position(|old| !wanted.iter().any(|entry| is_same_entry(old, entry))) {
             self.revoke(client, &held.remove(position)).await?;
             change.state.set("acl", held.clone());
         }
@@ -141,43 +115,20 @@ impl<'a> Subject<'a> {
 
     /// Those of `prior`'s `acl` blocks that still hold; for a data source, all of the subject's entries.
     async fn read_blocks(self, cx: &Context, prior: &Value) -> Result<Value> {
-        let wants_all = cx
-            .definition()
-            .table
-            .field("acl")
-            .is_some_and(Field::is_computed);
+        let wants_all = cx.definition().table.field("acl").is_some_and(Field::is_computed);
         if !wants_all && (prior["acl"].is_zero() || self.0 == ROOT) {
             return Ok(prior["acl"].clone());
         }
-        let is_ours = |entry: &Value| {
-            wants_all
-                || prior["acl"]
-                    .items()
-                    .iter()
-                    .any(|old| is_same_entry(old, entry))
-        };
-        Ok(self
-            .entries(&cx.client()?)
-            .await?
-            .into_iter()
-            .filter(is_ours)
-            .collect())
+        let is_ours = |entry: &Value| wants_all || prior["acl"].items().iter().any(|old| is_same_entry(old, entry));
+        Ok(self.entries(&cx.client()?).await?.into_iter().filter(is_ours).collect())
     }
 
     pub async fn grant(self, client: &Client, entry: &Value) -> pve::Result<()> {
-        self.write(
-            client,
-            entry,
-            Params::new().with("propagate", entry["propagate"].is_true()),
-        )
-        .await
+        self.write(client, entry, Params::new().with("propagate", entry["propagate"].is_true())).await
     }
 
     async fn revoke(self, client: &Client, entry: &Value) -> pve::Result<()> {
-        match self
-            .write(client, entry, Params::new().with("delete", true))
-            .await
-        {
+        match self.write(client, entry, Params::new().with("delete", true)).await {
             // The entry went with its role or its subject.
             Err(error) if error.is(Kind::Missing) => Ok(()),
             outcome => outcome,
@@ -185,9 +136,7 @@ impl<'a> Subject<'a> {
     }
 
     async fn write(self, client: &Client, entry: &Value, params: Params) -> pve::Result<()> {
-        let params = params
-            .with("path", entry["path"].text())
-            .with("roles", entry["role_id"].text());
+        let params = params.with("path", entry["path"].text()).with("roles", entry["role_id"].text());
         let params = params.with(&format!("{}s", self.kind()), self.0);
         let outcome = match client.put(LIST, params.clone()).await {
             // Saying it twice does no harm.
@@ -202,12 +151,8 @@ impl<'a> Subject<'a> {
         let table = entry_table();
         let list = client.shared_list(LIST, Params::new()).await?;
         pve::require_keys(&list, &["ugid", "type", "path", "roleid"])?;
-        let own = list
-            .iter()
-            .filter(|entry| entry["ugid"] == self.0 && entry["type"] == self.kind());
-        Ok(own
-            .map(|entry| table.read_api(&entry.into(), &Value::Null))
-            .collect())
+        let own = list.iter().filter(|entry| entry["ugid"] == self.0 && entry["type"] == self.kind());
+        Ok(own.map(|entry| table.read_api(&entry.into(), &Value::Null)).collect())
     }
 
     fn kind(self) -> &'static str {
@@ -220,12 +165,7 @@ impl<'a> Subject<'a> {
 }
 
 /// Reads a user or a group, whose name is in `key`, with its `acl` blocks.
-pub async fn read_with_blocks(
-    generic: &Generic,
-    cx: &Context,
-    prior: &Value,
-    key: &str,
-) -> Result<Option<Value>> {
+pub async fn read_with_blocks(generic: &Generic, cx: &Context, prior: &Value, key: &str) -> Result<Option<Value>> {
     let Some(state) = generic.read_state(cx, prior).await? else {
         return Ok(None);
     };
@@ -235,9 +175,7 @@ pub async fn read_with_blocks(
 
 /// The `acl` blocks of a user or a group.
 pub fn blocks_field() -> Field {
-    set(single_block("acl", entry_table()))
-        .unsent()
-        .doc("Roles that it has on paths.")
+    set(single_block("acl", entry_table())).unsent().doc("Roles that it has on paths.")
 }
 
 pub fn entry_table() -> Table {
@@ -246,17 +184,9 @@ pub fn entry_table() -> Table {
 
 fn path() -> Field {
     let tidy = |path: &str| {
-        let segments: Vec<_> = path
-            .trim()
-            .split('/')
-            .filter(|segment| !segment.is_empty())
-            .collect();
+        let segments: Vec<_> = path.trim().split('/').filter(|segment| !segment.is_empty()).collect();
         // A blank path must not become the root, where a role applies to everything.
-        if path.trim().is_empty() {
-            String::new()
-        } else {
-            format!("/{}", segments.join("/"))
-        }
+        if path.trim().is_empty() { String::new() } else { format!("/{}", segments.join("/")) }
     };
     string("path")
         .required()
@@ -266,11 +196,7 @@ fn path() -> Field {
 }
 
 fn role() -> Field {
-    string("role_id")
-        .api("roleid")
-        .required()
-        .pattern(r"[\w.-]+", "one role's name")
-        .doc("Role that is given.")
+    string("role_id").api("roleid").required().pattern(r"[\w.-]+", "one role's name").doc("Role that is given.")
 }
 
 fn propagate() -> Field {

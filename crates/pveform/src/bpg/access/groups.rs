@@ -7,17 +7,9 @@ pub fn group() -> Generic {
     let definition = Definition::sdk(
         "A group of users.",
         [
-            string("group_id")
-                .api("groupid")
-                .required()
-                .replace()
-                .doc("Name of the group."),
-            string("comment")
-                .default("")
-                .doc("Free text about the group."),
-            set(string("members"))
-                .computed()
-                .doc("Users that belong to the group."),
+            string("group_id").api("groupid").required().replace().doc("Name of the group."),
+            string("comment").default("").doc("Free text about the group."),
+            set(string("members")).computed().doc("Users that belong to the group."),
             acl::blocks_field().deprecated("Use the proxmox_acl resource instead."),
         ],
     )
@@ -28,10 +20,7 @@ pub fn group() -> Generic {
 }"#,
     )
     .import_id("auditors");
-    Generic::new("/access/groups/{group_id}", definition)
-        .listed("/access/groups")
-        .updates(Updates::Blank)
-        .hooks(Group)
+    Generic::new("/access/groups/{group_id}", definition).listed("/access/groups").updates(Updates::Blank).hooks(Group)
 }
 
 pub fn listing() -> Listing {

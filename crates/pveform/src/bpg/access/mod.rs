@@ -38,26 +38,16 @@ pub fn types() -> Vec<Registration> {
 const NEVER: &str = "1970-01-01T00:00:00Z";
 
 fn user_id() -> Field {
-    string("user_id").api("userid").pattern(
-        r"[^\s:/,;]+@[A-Za-z][\w.-]+",
-        "a name and a realm, such as `ada@pve`",
-    )
+    string("user_id").api("userid").pattern(r"[^\s:/,;]+@[A-Za-z][\w.-]+", "a name and a realm, such as `ada@pve`")
 }
 
 fn expiration_date() -> Field {
     fn parse(text: &str) -> Option<Timestamp> {
-        text.trim()
-            .parse()
-            .ok()
-            .filter(|time| *time >= Timestamp::UNIX_EPOCH)
+        text.trim().parse().ok().filter(|time| *time >= Timestamp::UNIX_EPOCH)
     }
     let to_seconds = |date: &Value| parse(date.text()).map(Timestamp::as_second).into();
     let from_seconds = |seconds: &Value| {
-        let time = seconds
-            .to_string()
-            .parse()
-            .ok()
-            .and_then(|seconds| Timestamp::from_second(seconds).ok());
+        let time = seconds.to_string().parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
         time.map(|time| time.to_string()).into()
     };
     let to_the_second = |text: &str| {
@@ -71,8 +61,6 @@ fn expiration_date() -> Field {
         .normalize(to_the_second)
         .check(|date| match parse(date.text()) {
             Some(_) => Ok(()),
-            None => Err(
-                "It must be a time since 1970 with its zone, such as 2030-01-01T00:00:00Z.".into(),
-            ),
+            None => Err("It must be a time since 1970 with its zone, such as 2030-01-01T00:00:00Z.".into()),
         })
 }

@@ -7,46 +7,29 @@ pub fn role() -> Generic {
 }
 
 pub fn listing() -> Listing {
-    role_with(Some(
-        flag("special")
-            .default(false)
-            .doc("Whether the role is built in."),
-    ))
-    .listing("All roles, as lists in the same order.")
-    .id("roles")
-    .column("role_ids", "role_id")
-    .column("privileges", "privileges")
-    .column("special", "special")
+    role_with(Some(flag("special").default(false).doc("Whether the role is built in.")))
+        .listing("All roles, as lists in the same order.")
+        .id("roles")
+        .column("role_ids", "role_id")
+        .column("privileges", "privileges")
+        .column("special", "special")
 }
 
 fn role_with(extra: Option<Field>) -> Generic {
     let fields = [
-        string("role_id")
-            .api("roleid")
-            .required()
-            .replace()
-            .doc("Name of the role. It cannot start with `PVE`."),
-        set(string("privileges"))
-            .api("privs")
-            .required()
-            .absent([""; 0])
-            .doc("Privileges, such as `VM.Audit`."),
+        string("role_id").api("roleid").required().replace().doc("Name of the role. It cannot start with `PVE`."),
+        set(string("privileges")).api("privs").required().absent([""; 0]).doc("Privileges, such as `VM.Audit`."),
     ];
-    let definition = Definition::sdk(
-        "A role, which an ACL gives to users, groups and tokens.",
-        fields.into_iter().chain(extra),
-    )
-    .example(
-        r#"resource "proxmox_virtual_environment_role" "operator" {
+    let definition =
+        Definition::sdk("A role, which an ACL gives to users, groups and tokens.", fields.into_iter().chain(extra))
+            .example(
+                r#"resource "proxmox_virtual_environment_role" "operator" {
   role_id    = "Operator"
   privileges = ["VM.Audit", "VM.PowerMgmt"]
 }"#,
-    )
-    .import_id("Operator");
-    Generic::new("/access/roles/{role_id}", definition)
-        .listed("/access/roles")
-        .updates(Updates::Blank)
-        .hooks(Role)
+            )
+            .import_id("Operator");
+    Generic::new("/access/roles/{role_id}", definition).listed("/access/roles").updates(Updates::Blank).hooks(Role)
 }
 
 struct Role;

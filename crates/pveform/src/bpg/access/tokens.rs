@@ -8,8 +8,7 @@ use super::{expiration_date, user_id, users};
 use crate::prelude::*;
 
 const PATH: &str = "/access/users/{user_id}/token/{token_name}";
-const VALUE_DOC: &str =
-    "The whole token, `user@realm!name=secret`, as a provider's `api_token` takes it.";
+const VALUE_DOC: &str = "The whole token, `user@realm!name=secret`, as a provider's `api_token` takes it.";
 
 pub fn token() -> Generic {
     let definition = Definition::framework(
@@ -55,11 +54,7 @@ impl Hooks for Token {
         let Some(user) = user.unwrap_or(Some(Value::Null)) else {
             return Ok(None);
         };
-        match user["tokens"]
-            .items()
-            .iter()
-            .find(|token| token["tokenid"] == prior["token_name"])
-        {
+        match user["tokens"].items().iter().find(|token| token["tokenid"] == prior["token_name"]) {
             Some(token) => Ok(Some(generic.state_from(token, prior))),
             None => generic.read_state(cx, prior).await,
         }
@@ -71,8 +66,7 @@ impl Hooks for Token {
         if creates {
             let id = &change.state["id"];
             let secret = reply["value"].non_empty().ok_or_else(|| {
-                let detail =
-                    "The reply that held it never arrived. The next apply replaces the token.";
+                let detail = "The reply that held it never arrived. The next apply replaces the token.";
                 Diagnostic::error(format!("The secret of token {id} was lost"), detail)
             })?;
             change.state.set("value", format!("{id}={secret}"));
@@ -118,9 +112,7 @@ impl Ephemeral for RunToken {
     async fn open(&self, cx: &Context, config: &Value, private: &mut Private) -> Result<Value> {
         let client = cx.client()?;
         let identity = client.identity();
-        let own_user = identity
-            .rsplit_once('!')
-            .map_or(identity.as_str(), |(user, _)| user);
+        let own_user = identity.rsplit_once('!').map_or(identity.as_str(), |(user, _)| user);
         let user = config["user_id"].non_empty().unwrap_or(own_user);
         let name = format!("pveform-{:016x}", fastrand::u64(..));
         let id = format!("{user}!{name}");
@@ -129,29 +121,19 @@ impl Ephemeral for RunToken {
 
         let params = Params::new()
             .with("privsep", !config["acl"].is_zero())
-            .with(
-                "expire",
-                Timestamp::now().as_second() + config["lifetime"].as_i64().unwrap_or_default(),
-            )
+            .with("expire", Timestamp::now().as_second() + config["lifetime"].as_i64().unwrap_or_default())
             .with_some("comment", config["comment"].non_empty());
         let create = async {
-            let reply = Value::from(
-                client
-                    .post(path!("/access/users/{}/token/{}", user, name), params)
-                    .await?,
-            );
+            let reply = Value::from(client.post(path!("/access/users/{}/token/{}", user, name), params).await?);
             for entry in config["acl"].items() {
                 Subject(&id).grant(&client, entry).await?;
             }
             let secret = reply["value"].non_empty().map(String::from);
-            secret
-                .ok_or_else(|| pve::Error::new(Kind::BadReply, "The reply holds no token secret."))
+            secret.ok_or_else(|| pve::Error::new(Kind::BadReply, "The reply holds no token secret."))
         };
         match create.await {
             Ok(secret) => {
-                let result = Value::empty()
-                    .with("user_id", user)
-                    .with("value", format!("{id}={secret}"));
+                let result = Value::empty().with("user_id", user).with("value", format!("{id}={secret}"));
                 Ok(result.with("id", id).with("secret", secret))
             }
             Err(error) => {
@@ -168,11 +150,7 @@ impl Ephemeral for RunToken {
 }
 
 async fn revoke(client: &Client, private: &Private) -> pve::Result<()> {
-    let path = path!(
-        "/access/users/{}/token/{}",
-        private.get("user"),
-        private.get("name")
-    );
+    let path = path!("/access/users/{}/token/{}", private.get("user"), private.get("name"));
     match client.uninterruptible().delete(path, Params::new()).await {
         Err(error) if !error.is(Kind::Missing) => Err(error),
         _ => Ok(()),

@@ -19,11 +19,9 @@ pub fn user() -> Generic {
             expiration_date().default(NEVER).doc("When the account expires, in RFC 3339. The default means never."),
             set(string("groups")).default([""; 0]).doc("Groups that the user belongs to."),
             string("keys").default("").doc("Key ids for a realm with Yubico two-factor login."),
-            string("password")
-                .sensitive()
-                .unreadable()
-                .create_only()
-                .doc("Password, which is kept in the state. Changing it needs a provider that logs in without a token."),
+            string("password").sensitive().unreadable().create_only().doc(
+                "Password, which is kept in the state. Changing it needs a provider that logs in without a token.",
+            ),
             acl::blocks_field().deprecated("Use the proxmox_acl resource instead."),
         ],
     )
@@ -61,9 +59,7 @@ pub fn listing() -> Listing {
 }
 
 fn group_list() -> Field {
-    list(string("groups"))
-        .computed()
-        .doc("Groups that the user belongs to.")
+    list(string("groups")).computed().doc("Groups that the user belongs to.")
 }
 
 struct User;
@@ -94,38 +90,24 @@ impl Hooks for User {
 }
 
 async fn change_password(cx: &Context, change: &mut Change, user: &str) -> Result<()> {
-    let changed = |name| {
-        cx.definition()
-            .differs(name, &change.prior, &change.planned)
-    };
+    let changed = |name| cx.definition().differs(name, &change.prior, &change.planned);
     let password = match change.config["password_wo"].non_empty() {
-        Some(password) => {
-            Some(password).filter(|_| changed("password_wo_version") || changed("password"))
-        }
-        None => change.planned["password"]
-            .non_empty()
-            .filter(|_| changed("password")),
+        Some(password) => Some(password).filter(|_| changed("password_wo_version") || changed("password")),
+        None => change.planned["password"].non_empty().filter(|_| changed("password")),
     };
     let Some(password) = password.filter(|password| change.prior["password"] != *password) else {
         return Ok(());
     };
 
     let client = cx.client()?;
-    let mut params = Params::new()
-        .with("userid", user)
-        .with("password", password);
+    let mut params = Params::new().with("userid", user).with("password", password);
     match &client.config().login {
         Login::Token(_) => {
             let advice = "Proxmox takes no password change from an API token. Log the provider in with a username and \
                           a password for this apply, or put the password in ignore_changes.";
-            return Err(Diagnostic::error(
-                format!("The password of {user} cannot be changed with a token"),
-                advice,
-            ));
+            return Err(Diagnostic::error(format!("The password of {user} cannot be changed with a token"), advice));
         }
-        Login::Password { password: own, .. } if !client.is_root() => {
-            params.set("confirmation-password", own.expose())
-        }
+        Login::Password { password: own, .. } if !client.is_root() => params.set("confirmation-password", own.expose()),
         _ => {}
     }
     client.put("/access/password", params).await?;

@@ -6,17 +6,11 @@ use crate::prelude::*;
 
 pub fn job() -> Generic {
     let fleecing = [
-        flag("enabled")
-            .optional_computed()
-            .bare()
-            .doc("Whether to use it."),
+        flag("enabled").optional_computed().bare().doc("Whether to use it."),
         string("storage").doc("Storage for the temporary images."),
     ];
     let performance = [
-        int("max_workers")
-            .api("max-workers")
-            .range(1..=256)
-            .doc("Number of parallel readers for a VM."),
+        int("max_workers").api("max-workers").range(1..=256).doc("Number of parallel readers for a VM."),
         int("pbs_entries_max")
             .api("pbs-entries-max")
             .range(1..)
@@ -77,9 +71,7 @@ pub fn job() -> Generic {
 }"#,
     )
     .import_id("nightly");
-    Generic::new("/cluster/backup/{id}", definition)
-        .listed("/cluster/backup")
-        .hooks(Job)
+    Generic::new("/cluster/backup/{id}", definition).listed("/cluster/backup").hooks(Job)
 }
 
 pub fn listing() -> Listing {
@@ -93,22 +85,19 @@ pub fn listing() -> Listing {
 /// Written as a property string, and read as an object or, in older releases, as that string.
 fn retention() -> Field {
     fn to_api(counts: &Value) -> Value {
-        let parts = counts
-            .entries()
-            .filter(|(_, count)| count.is_set())
-            .map(|(period, count)| format!("{period}={count}"));
+        let parts =
+            counts.entries().filter(|(_, count)| count.is_set()).map(|(period, count)| format!("{period}={count}"));
         parts.collect::<Vec<_>>().join(",").into()
     }
     fn from_api(raw: &Value) -> Value {
         let text = raw.as_str().map_or_else(|| to_api(raw), Value::from);
-        Value::object(
-            PropertyString::parse(text.text())
-                .iter()
-                .map(|(period, count)| (period, count.into())),
-        )
+        Value::object(PropertyString::parse(text.text()).iter().map(|(period, count)| (period, count.into())))
     }
     map(string("prune_backups").pattern(r"\d+", "a whole number"))
-        .keys("keep-(all|last|hourly|daily|weekly|monthly|yearly)", "`keep-` and one of all, last, hourly, daily, weekly, monthly and yearly")
+        .keys(
+            "keep-(all|last|hourly|daily|weekly|monthly|yearly)",
+            "`keep-` and one of all, last, hourly, daily, weekly, monthly and yearly",
+        )
         .api("prune-backups")
         .optional_computed()
         .convert(to_api, from_api)
@@ -121,9 +110,7 @@ struct Job;
 impl Hooks for Job {
     async fn plan(&self, cx: &Context, plan: &mut Plan) -> Result<()> {
         // Naming guests makes Proxmox drop `all`.
-        if plan.planned["all"].is_true()
-            && !(plan.planned["vmid"].is_zero() && plan.planned["pool"].is_zero())
-        {
+        if plan.planned["all"].is_true() && !(plan.planned["vmid"].is_zero() && plan.planned["pool"].is_zero()) {
             plan.planned.set("all", false);
         }
         if plan.planned["maxfiles"].is_set()
@@ -131,10 +118,8 @@ impl Hooks for Job {
             && cx.is_configured()
             && cx.client()?.version().await? >= Version(9, 0, 0)
         {
-            let advice = format!(
-                "Write prune_backups = {{ keep-last = \"{}\" }} in its place.",
-                plan.planned["maxfiles"]
-            );
+            let advice =
+                format!("Write prune_backups = {{ keep-last = \"{}\" }} in its place.", plan.planned["maxfiles"]);
             return Err(Diagnostic::error("Proxmox VE 9 has no maxfiles", advice).at("maxfiles"));
         }
         Ok(())

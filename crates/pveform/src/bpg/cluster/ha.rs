@@ -15,11 +15,7 @@ pub fn resource() -> Generic {
         "Puts a guest under high availability. Destroying it leaves the guest as it is.",
         [
             id(),
-            guest_reference("resource_id")
-                .api("sid")
-                .required()
-                .replace()
-                .doc("The guest, as `vm:100` or `ct:100`."),
+            guest_reference("resource_id").api("sid").required().replace().doc("The guest, as `vm:100` or `ct:100`."),
             string("type")
                 .optional_computed()
                 .create_only()
@@ -31,18 +27,10 @@ pub fn resource() -> Generic {
                 .normalize(|state| state.replace("enabled", "started"))
                 .doc("State that HA keeps the guest in."),
             comment(),
-            string("group").doc(
-                "HA group that the guest belongs to. Proxmox VE 9 has `proxmox_harule` instead.",
-            ),
-            flag("failback")
-                .since(9, 0)
-                .doc("Moves the guest back when a node of higher priority returns."),
-            int("max_relocate")
-                .range(0..)
-                .doc("How often a guest that fails to start is tried on another node."),
-            int("max_restart")
-                .range(0..)
-                .doc("How often a guest that fails to start is tried again on its node."),
+            string("group").doc("HA group that the guest belongs to. Proxmox VE 9 has `proxmox_harule` instead."),
+            flag("failback").since(9, 0).doc("Moves the guest back when a node of higher priority returns."),
+            int("max_relocate").range(0..).doc("How often a guest that fails to start is tried on another node."),
+            int("max_restart").range(0..).doc("How often a guest that fails to start is tried again on its node."),
         ],
     )
     .example(
@@ -55,9 +43,7 @@ resource "proxmox_haresource" "router" {
 }"#,
     )
     .import_id("vm:100");
-    Generic::new("/cluster/ha/resources/{resource_id}", definition)
-        .listed(RESOURCES)
-        .hooks(HaResource)
+    Generic::new("/cluster/ha/resources/{resource_id}", definition).listed(RESOURCES).hooks(HaResource)
 }
 
 pub fn group() -> Generic {
@@ -72,9 +58,7 @@ pub fn group() -> Generic {
                 .api("nofailback")
                 .default(false)
                 .doc("Leaves guests where they are when a node of higher priority returns."),
-            flag("restricted")
-                .default(false)
-                .doc("Never runs the guests on other nodes."),
+            flag("restricted").default(false).doc("Never runs the guests on other nodes."),
         ],
     )
     .example(
@@ -84,22 +68,15 @@ pub fn group() -> Generic {
 }"#,
     )
     .import_id("front");
-    Generic::new("/cluster/ha/groups/{group}", definition)
-        .listed(GROUPS)
-        .hooks(Group)
+    Generic::new("/cluster/ha/groups/{group}", definition).listed(GROUPS).hooks(Group)
 }
 
 pub fn group_listing() -> Listing {
-    group()
-        .listing("The names of all HA groups of Proxmox VE 8.")
-        .id("hagroups")
-        .set_column("group_ids", "group")
+    group().listing("The names of all HA groups of Proxmox VE 8.").id("hagroups").set_column("group_ids", "group")
 }
 
 pub(super) fn guest_reference(name: &'static str) -> Field {
-    string(name)
-        .normalize(|text| text.trim().to_lowercase())
-        .pattern(r"(vm|ct):\d+", "`vm:` or `ct:` and a guest's id")
+    string(name).normalize(|text| text.trim().to_lowercase()).pattern(r"(vm|ct):\d+", "`vm:` or `ct:` and a guest's id")
 }
 
 /// Proxmox drops a priority of 0, which is what none means.
@@ -109,12 +86,7 @@ pub(super) fn node_priorities() -> Field {
             Some(priority) => format!("{node}:{priority}"),
             None => node.into(),
         };
-        nodes
-            .entries()
-            .map(entry)
-            .collect::<Vec<_>>()
-            .join(",")
-            .into()
+        nodes.entries().map(entry).collect::<Vec<_>>().join(",").into()
     }
     fn from_api(text: &Value) -> Value {
         let entry = |entry: &str| {
@@ -124,9 +96,7 @@ pub(super) fn node_priorities() -> Field {
         Value::Map(text.text().split(',').map(entry).collect())
     }
     fn ranks(nodes: &Value) -> impl Iterator<Item = (&str, i64)> {
-        nodes
-            .entries()
-            .map(|(node, priority)| (node, priority.as_i64().unwrap_or(0)))
+        nodes.entries().map(|(node, priority)| (node, priority.as_i64().unwrap_or(0)))
     }
     map(int("nodes").range(0..=1000))
         .keys("[A-Za-z0-9-]+", "the name of a node")
@@ -142,10 +112,7 @@ async fn groups_are_gone(cx: &Context) -> Result<bool> {
 
 async fn refuse_lost_group(cx: &Context, name: &Value) -> Result<()> {
     if cx.is_configured() && groups_are_gone(cx).await? {
-        return Err(Diagnostic::error(
-            format!("The HA group {name} cannot be used"),
-            USE_RULES,
-        ));
+        return Err(Diagnostic::error(format!("The HA group {name} cannot be used"), USE_RULES));
     }
     Ok(())
 }
@@ -173,12 +140,7 @@ impl Hooks for Group {
         generic.read_state(cx, prior).await
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         if request.operation == Operation::Delete {
             request.is_needed = !groups_are_gone(cx).await?;
         }
@@ -192,12 +154,8 @@ struct HaResource;
 impl Hooks for HaResource {
     fn validate(&self, _call: &Call, config: &Value) -> Result<()> {
         match (config["type"].as_str(), config["resource_id"].as_str()) {
-            (Some(kind), Some(id))
-                if !id.trim().to_lowercase().starts_with(&kind.to_lowercase()) =>
-            {
-                let detail = format!(
-                    "type is {kind}, and resource_id is {id}. Remove type, or make them agree."
-                );
+            (Some(kind), Some(id)) if !id.trim().to_lowercase().starts_with(&kind.to_lowercase()) => {
+                let detail = format!("type is {kind}, and resource_id is {id}. Remove type, or make them agree.");
                 Err(Diagnostic::error("Invalid type", detail).at("type"))
             }
             _ => Ok(()),
@@ -207,9 +165,7 @@ impl Hooks for HaResource {
     async fn plan(&self, cx: &Context, plan: &mut Plan) -> Result<()> {
         let group = &plan.planned["group"];
         if !group.is_zero() && *group != plan.prior["group"] {
-            refuse_lost_group(cx, group)
-                .await
-                .map_err(|error| error.at("group"))?;
+            refuse_lost_group(cx, group).await.map_err(|error| error.at("group"))?;
         }
         Ok(())
     }
@@ -220,28 +176,15 @@ impl Hooks for HaResource {
             && state["group"].is_null()
             && groups_are_gone(cx).await?
         {
-            cx.warn(
-                format!(
-                    "The HA group {group} of {} has become a rule",
-                    prior["resource_id"]
-                ),
-                USE_RULES,
-            );
+            cx.warn(format!("The HA group {group} of {} has become a rule", prior["resource_id"]), USE_RULES);
             state.set("group", group);
         }
         Ok(found)
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         // By default Proxmox would also edit and delete rules, which other resources manage.
-        if request.operation == Operation::Delete
-            && cx.client()?.version().await? >= Version(9, 1, 0)
-        {
+        if request.operation == Operation::Delete && cx.client()?.version().await? >= Version(9, 1, 0) {
             request.params.set("purge", false);
         }
         request.send(cx, change).await.map(drop)
@@ -254,12 +197,8 @@ impl Handler for Resources {
     fn definition(&self) -> Definition {
         let fields = [
             id(),
-            string("type")
-                .one_of(["vm", "ct"])
-                .doc("Lists only guests of this kind."),
-            set(string("resource_ids"))
-                .computed()
-                .doc("The guests, such as `vm:100`."),
+            string("type").one_of(["vm", "ct"]).doc("Lists only guests of this kind."),
+            set(string("resource_ids")).computed().doc("The guests, such as `vm:100`."),
         ];
         Definition::framework("The guests that are under high availability.", fields)
     }
@@ -269,10 +208,7 @@ impl Handler for Resources {
 impl DataSource for Resources {
     async fn read(&self, cx: &Context, config: &Value) -> Result<Value> {
         let kind = config["type"].as_str();
-        let entries = cx
-            .client()?
-            .get_list(RESOURCES, Params::new().with_some("type", kind))
-            .await?;
+        let entries = cx.client()?.get_list(RESOURCES, Params::new().with_some("type", kind)).await?;
         let ids: Value = entries.iter().map(|entry| entry["sid"].text()).collect();
         let id = kind.map_or("haresources".into(), |kind| format!("haresources:{kind}"));
         Ok(Value::empty().with("id", id).with("resource_ids", ids))

@@ -18,12 +18,19 @@ pub fn rule() -> Generic {
                 .always_sent()
                 .one_of([NODE_AFFINITY, "resource-affinity"])
                 .doc("`node-affinity` needs `nodes`, and `resource-affinity` needs `affinity`."),
-            set(guest_reference("resources")).required().doc("Guests that the rule is about, such as `vm:100`. Each must be under HA."),
+            set(guest_reference("resources"))
+                .required()
+                .doc("Guests that the rule is about, such as `vm:100`. Each must be under HA."),
             comment(),
             disable().doc("Switches the rule off."),
             node_priorities().conflicts_with("affinity"),
-            flag("strict").default(false).conflicts_with("affinity").doc("Never runs the guests on other nodes than `nodes`."),
-            string("affinity").one_of(["positive", "negative"]).doc("`positive` keeps the guests on one node, and `negative` on different ones."),
+            flag("strict")
+                .default(false)
+                .conflicts_with("affinity")
+                .doc("Never runs the guests on other nodes than `nodes`."),
+            string("affinity")
+                .one_of(["positive", "negative"])
+                .doc("`positive` keeps the guests on one node, and `negative` on different ones."),
         ],
     )
     .example(
@@ -43,10 +50,7 @@ resource "proxmox_harule" "near_uplink" {
 }"#,
     )
     .import_id("near-uplink");
-    Generic::new("/cluster/ha/rules/{rule}", definition)
-        .listed("/cluster/ha/rules")
-        .since(9, 0)
-        .hooks(HaRule)
+    Generic::new("/cluster/ha/rules/{rule}", definition).listed("/cluster/ha/rules").since(9, 0).hooks(HaRule)
 }
 
 struct HaRule;
@@ -57,15 +61,8 @@ impl Hooks for HaRule {
         let Some(kind) = config["type"].as_str() else {
             return Ok(());
         };
-        let needed = if kind.eq_ignore_ascii_case(NODE_AFFINITY) {
-            "nodes"
-        } else {
-            "affinity"
-        };
-        match [needed, "resources"]
-            .into_iter()
-            .find(|name| config[*name].is_zero())
-        {
+        let needed = if kind.eq_ignore_ascii_case(NODE_AFFINITY) { "nodes" } else { "affinity" };
+        match [needed, "resources"].into_iter().find(|name| config[*name].is_zero()) {
             Some(name) => Err(Diagnostic::error(
                 format!("Missing {name}"),
                 format!("A {kind} rule needs {name}. Set it, or change type."),
@@ -75,12 +72,7 @@ impl Hooks for HaRule {
         }
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         if change.planned["type"] != NODE_AFFINITY {
             request.params.remove("strict");
         }

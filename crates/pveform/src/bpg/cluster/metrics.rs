@@ -7,11 +7,8 @@ use crate::prelude::*;
 
 const PATH: &str = "/cluster/metrics/server/{name}";
 /// Each type of server, with the start of the names that only it has.
-const TYPES: [(&str, &str); 3] = [
-    ("influxdb", "influx_"),
-    ("graphite", "graphite_"),
-    ("opentelemetry", "opentelemetry_"),
-];
+const TYPES: [(&str, &str); 3] =
+    [("influxdb", "influx_"), ("graphite", "graphite_"), ("opentelemetry", "opentelemetry_")];
 
 pub fn server() -> Generic {
     let definition = Definition::framework(
@@ -54,9 +51,7 @@ pub fn server() -> Generic {
     )
     .import_id("influx")
     .with_write_only("influx_token");
-    Generic::new(PATH, definition)
-        .created_by(Method::POST, PATH)
-        .hooks(Server)
+    Generic::new(PATH, definition).created_by(Method::POST, PATH).hooks(Server)
 }
 
 struct Server;
@@ -67,17 +62,10 @@ impl Hooks for Server {
         let Some(own) = config["type"].as_str() else {
             return Ok(());
         };
-        for (kind, prefix) in TYPES
-            .into_iter()
-            .filter(|(kind, _)| !own.eq_ignore_ascii_case(kind))
-        {
-            for (name, _) in config
-                .entries()
-                .filter(|(name, value)| name.starts_with(prefix) && value.is_set())
-            {
-                let detail = format!(
-                    "{name} is for the type {kind}, and this server's is {own}. Remove it, or change type."
-                );
+        for (kind, prefix) in TYPES.into_iter().filter(|(kind, _)| !own.eq_ignore_ascii_case(kind)) {
+            for (name, _) in config.entries().filter(|(name, value)| name.starts_with(prefix) && value.is_set()) {
+                let detail =
+                    format!("{name} is for the type {kind}, and this server's is {own}. Remove it, or change type.");
                 call.report(Diagnostic::error(format!("Invalid {name}"), detail).at(name));
             }
         }
@@ -86,8 +74,7 @@ impl Hooks for Server {
 
     async fn plan(&self, cx: &Context, plan: &mut Plan) -> Result<()> {
         if cx.is_configured() && plan.planned["type"] == "opentelemetry" {
-            cx.require(Version(9, 0, 0), "type = \"opentelemetry\"")
-                .await?;
+            cx.require(Version(9, 0, 0), "type = \"opentelemetry\"").await?;
         }
         Ok(())
     }

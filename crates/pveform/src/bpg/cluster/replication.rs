@@ -35,24 +35,14 @@ pub fn job() -> Generic {
 }"#,
     )
     .import_id("100-0");
-    Generic::new("/cluster/replication/{id}", definition)
-        .listed("/cluster/replication")
-        .hooks(Job)
+    Generic::new("/cluster/replication/{id}", definition).listed("/cluster/replication").hooks(Job)
 }
 
 pub fn listing() -> Listing {
     let mut job = job();
     let removal = string("remove_job").doc("`local` or `full` while the job is being removed.");
-    job.definition.table = job
-        .definition
-        .table
-        .fields()
-        .iter()
-        .cloned()
-        .chain([removal])
-        .collect();
-    job.listing("All replication jobs.")
-        .plain_rows("replications", "The jobs, in the order of their ids.")
+    job.definition.table = job.definition.table.fields().iter().cloned().chain([removal]).collect();
+    job.listing("All replication jobs.").plain_rows("replications", "The jobs, in the order of their ids.")
 }
 
 struct Job;
@@ -60,10 +50,7 @@ struct Job;
 #[async_trait]
 impl Hooks for Job {
     async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {
-        let live = generic
-            .fetch(cx, prior)
-            .await?
-            .filter(|job| job["remove_job"].is_null());
+        let live = generic.fetch(cx, prior).await?.filter(|job| job["remove_job"].is_null());
         Ok(live.map(|mut job| {
             if prior["target"].is_set() && job["source"] == prior["target"] {
                 job.set("target", &prior["target"]);
@@ -84,10 +71,7 @@ impl Hooks for Job {
                     reply => reply.map(|_| None),
                 }
             };
-            let what = format!(
-                "Proxmox to clean up after the replication job {}",
-                change.prior["id"]
-            );
+            let what = format!("Proxmox to clean up after the replication job {}", change.prior["id"]);
             client.waiter().until(&what, is_gone).await?;
         }
         Ok(())

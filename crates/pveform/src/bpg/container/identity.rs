@@ -8,19 +8,11 @@ use crate::guest::fields::{dns_name, spaced, trimmed};
 use crate::prelude::*;
 
 /// Proxmox or an OCI image fills these in, so they are managed only while they are written.
-const WHILE_WRITTEN: [&str; 3] = [
-    "environment_variables",
-    "initialization.entrypoint",
-    "initialization.hostname",
-];
+const WHILE_WRITTEN: [&str; 3] = ["environment_variables", "initialization.entrypoint", "initialization.hostname"];
 
 pub fn fields() -> Vec<Field> {
     let dns = [
-        string("domain")
-            .api("searchdomain")
-            .default("")
-            .normalize(spaced)
-            .doc("Search domain. By default the node's."),
+        string("domain").api("searchdomain").default("").normalize(spaced).doc("Search domain. By default the node's."),
         list(string("servers").normalize(trimmed))
             .api("nameserver")
             .joined(" ")
@@ -33,10 +25,7 @@ pub fn fields() -> Vec<Field> {
             .doc("Name server, if `servers` is empty."),
     ];
     let initialization = [
-        dns_name("hostname")
-            .unsent()
-            .default("")
-            .doc("Host name, which the system inside takes at its next start."),
+        dns_name("hostname").unsent().default("").doc("Host name, which the system inside takes at its next start."),
         string("entrypoint")
             .unsent()
             .since(9, 1)
@@ -47,25 +36,15 @@ pub fn fields() -> Vec<Field> {
         network::ip_config(),
         origin::user_account(),
     ];
-    let id = |name, least: i64, doc| {
-        int(name)
-            .required()
-            .range(least..=i64::from(u32::MAX))
-            .doc(doc)
-    };
+    let id = |name, least: i64, doc| int(name).required().range(least..=i64::from(u32::MAX)).doc(doc);
     let id_map = [
-        string("type")
-            .required()
-            .one_of(["gid", "uid"])
-            .doc("Whether users or groups are mapped."),
+        string("type").required().one_of(["gid", "uid"]).doc("Whether users or groups are mapped."),
         id("container_id", 0, "First id in the container."),
         id("host_id", 0, "The id on the node that it stands for."),
         id("size", 1, "Number of ids."),
     ];
     vec![
-        block("initialization", initialization)
-            .flat()
-            .doc("What Proxmox sets up inside the container."),
+        block("initialization", initialization).flat().doc("What Proxmox sets up inside the container."),
         map(string("environment_variables"))
             .api("env")
             .unsent()
@@ -79,37 +58,24 @@ pub fn fields() -> Vec<Field> {
 }
 
 fn join_variables(variables: &Value) -> Value {
-    let pairs = variables
-        .entries()
-        .map(|(name, value)| format!("{name}={value}"));
+    let pairs = variables.entries().map(|(name, value)| format!("{name}={value}"));
     pairs.collect::<Vec<_>>().join("\0").into()
 }
 
 fn split_variables(text: &Value) -> Value {
-    let pairs = text
-        .text()
-        .split('\0')
-        .filter_map(|pair| pair.split_once('='));
+    let pairs = text.text().split('\0').filter_map(|pair| pair.split_once('='));
     Value::object(pairs.map(|(name, value)| (name, value.into())))
 }
 
 pub fn validate(config: &Value) -> Result<()> {
-    let is_word = |name: &str| {
-        !name.is_empty()
-            && name
-                .chars()
-                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
-    };
+    let is_word =
+        |name: &str| !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
     let is_line = |value: &Value| {
         let text = value.text();
         // The last variable ends a line of the configuration, which Proxmox trims.
-        let is_trimmed =
-            |(_, last): (_, &Value)| std::ptr::eq(last, value) && text != text.trim_end();
+        let is_trimmed = |(_, last): (_, &Value)| std::ptr::eq(last, value) && text != text.trim_end();
         !text.contains(|letter: char| letter.is_control() && letter != '\t')
-            && !config["environment_variables"]
-                .entries()
-                .last()
-                .is_some_and(is_trimmed)
+            && !config["environment_variables"].entries().last().is_some_and(is_trimmed)
     };
     let mut variables = config["environment_variables"].entries();
     match variables.find(|(name, value)| !is_word(name) || !is_line(value)) {
@@ -132,23 +98,16 @@ fn at<'a>(state: &'a Value, path: &str) -> &'a Value {
 /// The deprecated `server`, where it is what counts.
 fn lone_server(state: &Value) -> Option<&str> {
     let dns = &state["initialization"][0]["dns"][0];
-    dns["server"]
-        .non_empty()
-        .filter(|_| dns["servers"].is_zero())
+    dns["server"].non_empty().filter(|_| dns["servers"].is_zero())
 }
 
 /// A container always has a host name, so leaving it out changes nothing.
 pub fn adjust(plan: &mut Plan) {
-    let (prior, config) = (
-        &plan.prior["initialization"][0],
-        &plan.config["initialization"],
-    );
+    let (prior, config) = (&plan.prior["initialization"][0], &plan.config["initialization"]);
     if !config[0]["hostname"].is_zero() || config.is_unknown() || prior["hostname"].is_zero() {
         return;
     }
-    let only_named = prior
-        .entries()
-        .all(|(name, value)| name == "hostname" || value.is_zero());
+    let only_named = prior.entries().all(|(name, value)| name == "hostname" || value.is_zero());
     match plan.planned.items_mut("initialization") {
         [block] => block.set("hostname", &prior["hostname"]),
         _ if only_named => plan.planned.set("initialization", [prior]),
@@ -169,10 +128,7 @@ pub fn lower(table: &Table, state: &Value, earlier: &Value, spec: &mut Spec) -> 
     if maps_ids(state) || !earlier["idmap"].is_zero() {
         let line = |range: &Value| {
             let kind = if range["type"] == "gid" { 'g' } else { 'u' };
-            format!(
-                "{kind} {} {} {}",
-                range["container_id"], range["host_id"], range["size"]
-            )
+            format!("{kind} {} {} {}", range["container_id"], range["host_id"], range["size"])
         };
         spec.id_map = Some(state["idmap"].items().iter().map(line).collect());
     }
@@ -201,14 +157,7 @@ pub fn lift(table: &Table, guest: &Observed, shape: &Value, state: &mut Value, e
         dns.set("server", guest.get("nameserver").unwrap_or_default());
     }
     if maps_ids(shape) {
-        state.set(
-            "idmap",
-            guest
-                .id_map()
-                .iter()
-                .filter_map(|line| id_range(line))
-                .collect::<Value>(),
-        );
+        state.set("idmap", guest.id_map().iter().filter_map(|line| id_range(line)).collect::<Value>());
     }
 }
 

@@ -10,10 +10,7 @@ mod volumes;
 use std::time::Duration;
 
 use pve::VmId;
-use pve_guest::{
-    AddressWait, Addresses, Disposal, Kind, Observed, Place, Power, Restart, Spec, Timeouts, Want,
-    keys,
-};
+use pve_guest::{AddressWait, Addresses, Disposal, Kind, Observed, Place, Power, Restart, Spec, Timeouts, Want, keys};
 
 use super::placement::{self, silence};
 use crate::guest::binding::{self, Silence};
@@ -26,10 +23,7 @@ const RESTART_PATIENCE: Duration = Duration::from_secs(300);
 
 pub fn types() -> Vec<Registration> {
     let name = "proxmox_virtual_environment_container";
-    vec![
-        Registration::resource(name, || Guest::new(Container)),
-        Registration::list(name, || Finder::new(Container)),
-    ]
+    vec![Registration::resource(name, || Guest::new(Container)), Registration::list(name, || Finder::new(Container))]
 }
 
 pub struct Container;
@@ -107,25 +101,13 @@ impl Dialect for Container {
         Ok(spec)
     }
 
-    fn complete(
-        &self,
-        spec: &mut Spec,
-        prior: &Value,
-        planned: &Value,
-        _config: &Value,
-        _id: Option<VmId>,
-    ) {
+    fn complete(&self, spec: &mut Spec, prior: &Value, planned: &Value, _config: &Value, _id: Option<VmId>) {
         origin::complete(spec, prior, planned);
         network::complete(spec, prior, planned);
         // As with bpg, these stay pending unless something else restarts the container.
-        let remounts = prior["disk"][0]["mount_options"].items()
-            != planned["disk"][0]["mount_options"].items();
-        let patient = ["features", "arch"]
-            .into_iter()
-            .chain((!remounts).then_some("rootfs"));
-        spec.restart = Restart::Allowed {
-            except_for: patient.map(str::to_owned).collect(),
-        };
+        let remounts = prior["disk"][0]["mount_options"].items() != planned["disk"][0]["mount_options"].items();
+        let patient = ["features", "arch"].into_iter().chain((!remounts).then_some("rootfs"));
+        spec.restart = Restart::Allowed { except_for: patient.map(str::to_owned).collect() };
     }
 
     fn adopts(&self, prior: &Value, planned: &Value) -> bool {
@@ -165,19 +147,10 @@ impl Dialect for Container {
     }
 
     fn disposal(&self, _state: &Value, _guest: &Observed) -> Disposal {
-        Disposal {
-            at_once: false,
-            purge: true,
-            sweep: false,
-        }
+        Disposal { at_once: false, purge: true, sweep: false }
     }
 
-    fn address_wait(
-        &self,
-        state: &Value,
-        _config: &Value,
-        _guest: &Observed,
-    ) -> Option<AddressWait> {
+    fn address_wait(&self, state: &Value, _config: &Value, _guest: &Observed) -> Option<AddressWait> {
         Some(network::address_wait(state))
     }
 
@@ -195,9 +168,7 @@ impl Dialect for Container {
 
 /// The entry at a dotted `path` of the container's table.
 fn entry<'a>(table: &'a Table, path: &str) -> &'a Field {
-    table
-        .field(path)
-        .expect("the path is in the container's table")
+    table.field(path).expect("the path is in the container's table")
 }
 
 /// The table of the block at `path`.

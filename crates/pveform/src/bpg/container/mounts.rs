@@ -23,9 +23,7 @@ impl<'a> Source<'a> {
         let volume = mount["volume"].text().trim();
         match volume.split_once(':').unwrap_or((volume, "")) {
             _ if volume.starts_with('/') => Self::Named(volume),
-            (storage, rest) if rest.is_empty() || rest.parse::<f64>().is_ok() => {
-                Self::Storage(storage)
-            }
+            (storage, rest) if rest.is_empty() || rest.parse::<f64>().is_ok() => Self::Storage(storage),
             _ => Self::Named(volume),
         }
     }
@@ -43,22 +41,15 @@ pub fn size(mount: &Value) -> Option<Size> {
 
 /// The volume or path that a block in the state stands for.
 fn held(mount: &Value) -> &str {
-    mount["path_in_datastore"]
-        .non_empty()
-        .unwrap_or(mount["volume"].text())
+    mount["path_in_datastore"].non_empty().unwrap_or(mount["volume"].text())
 }
 
 fn storage(mount: &Value) -> Option<&str> {
-    held(mount)
-        .split(':')
-        .next()
-        .filter(|name| !name.starts_with('/'))
+    held(mount).split(':').next().filter(|name| !name.starts_with('/'))
 }
 
 fn same_path(left: &Value, right: &str) -> bool {
-    left["path"]
-        .as_str()
-        .is_some_and(|path| path.trim().trim_matches('/') == right.trim().trim_matches('/'))
+    left["path"].as_str().is_some_and(|path| path.trim().trim_matches('/') == right.trim().trim_matches('/'))
 }
 
 /// Whether the item at one index on the left goes with the item at another on the right.
@@ -71,10 +62,8 @@ fn pair(left: usize, right: usize, rules: &[Rule]) -> Vec<Option<usize>> {
     for fits in rules {
         for item in 0..left {
             let mut candidates = (0..right).filter(|other| !taken[*other] && fits(item, *other));
-            if let (None, Some(other), None) =
-                (partners[item], candidates.next(), candidates.next())
-                && !(0..left)
-                    .any(|rival| rival != item && partners[rival].is_none() && fits(rival, other))
+            if let (None, Some(other), None) = (partners[item], candidates.next(), candidates.next())
+                && !(0..left).any(|rival| rival != item && partners[rival].is_none() && fits(rival, other))
             {
                 (partners[item], taken[other]) = (Some(other), true);
             }
@@ -85,38 +74,18 @@ fn pair(left: usize, right: usize, rules: &[Rule]) -> Vec<Option<usize>> {
 
 /// The guest's mount points that the blocks of `shape` stand for, in that order. `everything` adds the others.
 pub fn find<'a>(guest: &Observed, shape: &'a [Value], everything: bool) -> Vec<(&'a Value, Drive)> {
-    let drives: Vec<Drive> = guest
-        .slots("mp")
-        .into_iter()
-        .filter_map(|slot| guest.drive(slot))
-        .collect();
+    let drives: Vec<Drive> = guest.slots("mp").into_iter().filter_map(|slot| guest.drive(slot)).collect();
     if everything {
-        return drives
-            .into_iter()
-            .map(|drive| (&Value::Null, drive))
-            .collect();
+        return drives.into_iter().map(|drive| (&Value::Null, drive)).collect();
     }
     let volume = |block: usize, drive: usize| held(&shape[block]) == drives[drive].volume;
-    let path = |block: usize, drive: usize| {
-        same_path(
-            &shape[block],
-            drives[drive].properties.get("mp").unwrap_or_default(),
-        )
-    };
+    let path =
+        |block: usize, drive: usize| same_path(&shape[block], drives[drive].properties.get("mp").unwrap_or_default());
     let slot = |block: usize, drive: usize| shape[block]["slot"] == drives[drive].slot.as_str();
     // The path comes before the volume here, because a migration may hand one volume's name to another.
-    let rules: [Rule; 4] = [
-        &|a, b| path(a, b) && slot(a, b),
-        &|a, b| path(a, b) && volume(a, b),
-        &path,
-        &volume,
-    ];
+    let rules: [Rule; 4] = [&|a, b| path(a, b) && slot(a, b), &|a, b| path(a, b) && volume(a, b), &path, &volume];
     let partners = pair(shape.len(), drives.len(), &rules);
-    shape
-        .iter()
-        .zip(partners)
-        .filter_map(|(block, partner)| Some((block, drives[partner?].clone())))
-        .collect()
+    shape.iter().zip(partners).filter_map(|(block, partner)| Some((block, drives[partner?].clone()))).collect()
 }
 
 /// Plans each block against the mount point that it stands for, in place of the one at its position.
@@ -124,19 +93,12 @@ pub fn adjust(definition: &Definition, plan: &mut Plan) -> Result<()> {
     if plan.config["mount_point"].is_unknown() {
         return Ok(());
     }
-    let (config, prior) = (
-        plan.config["mount_point"].items(),
-        plan.prior["mount_point"].items(),
-    );
-    let one = Definition {
-        table: inner(&definition.table, "mount_point").clone(),
-        ..definition.clone()
-    };
+    let (config, prior) = (plan.config["mount_point"].items(), plan.prior["mount_point"].items());
+    let one = Definition { table: inner(&definition.table, "mount_point").clone(), ..definition.clone() };
     let silence = silence(&plan.planned);
     let mut planned = Vec::new();
     let partners = partners(config, prior)?;
-    let reordered =
-        (0..partners.len()).any(|index| partners[index].is_some_and(|was| was != index));
+    let reordered = (0..partners.len()).any(|index| partners[index].is_some_and(|was| was != index));
     for (block, partner) in config.iter().zip(partners) {
         let was = partner.map_or(&Value::Null, |index| &prior[index]);
         let is_new = was.is_null() && matches!(Source::of(block), Source::Storage(_));
@@ -156,10 +118,7 @@ pub fn adjust(definition: &Definition, plan: &mut Plan) -> Result<()> {
     }
     if prior.iter().any(|was| was["slot"].is_null()) {
         let detail = "The state does not say which slots the mount points have. Plan once without -refresh=false.";
-        return Err(
-            Diagnostic::error("mount_point cannot change before a refresh", detail)
-                .at("mount_point"),
-        );
+        return Err(Diagnostic::error("mount_point cannot change before a refresh", detail).at("mount_point"));
     }
     // Once all is known the blocks may mean what the state has, and then be planned in its order.
     if reordered && planned.len() == prior.len() && plan.config["mount_point"].has_unknown() {
@@ -177,34 +136,20 @@ fn partners(config: &[Value], prior: &[Value]) -> Result<Vec<Option<usize>>> {
     };
     // A directory of the node cannot be moved to a storage.
     let path = |block: usize, was: usize| {
-        let copies =
-            matches!(Source::of(&config[block]), Source::Storage(name) if !name.is_empty());
-        same_path(&config[block], prior[was]["path"].text())
-            && (!copies || storage(&prior[was]).is_some())
+        let copies = matches!(Source::of(&config[block]), Source::Storage(name) if !name.is_empty());
+        same_path(&config[block], prior[was]["path"].text()) && (!copies || storage(&prior[was]).is_some())
     };
     let alike = |block: usize, was: usize| {
-        config[block]["path"].is_set()
-            && storage(&prior[was]).map(Source::Storage) == Some(Source::of(&config[block]))
+        config[block]["path"].is_set() && storage(&prior[was]).map(Source::Storage) == Some(Source::of(&config[block]))
     };
     let renamed = |block: usize, was: usize| {
-        alike(block, was)
-            && size(&config[block]).is_none_or(|wanted| size(&prior[was]) == Some(wanted))
+        alike(block, was) && size(&config[block]).is_none_or(|wanted| size(&prior[was]) == Some(wanted))
     };
-    let rules: [Rule; 5] = [
-        &|a, b| volume(a, b) && path(a, b),
-        &volume,
-        &path,
-        &|a, b| path(a, b) && a == b,
-        &renamed,
-    ];
+    let rules: [Rule; 5] = [&|a, b| volume(a, b) && path(a, b), &volume, &path, &|a, b| path(a, b) && a == b, &renamed];
     let partners = pair(config.len(), prior.len(), &rules);
 
-    let leaving: Vec<usize> = (0..prior.len())
-        .filter(|was| !partners.contains(&Some(*was)))
-        .collect();
-    for block in (0..config.len())
-        .filter(|block| partners[*block].is_none() && !config[*block].has_unknown())
-    {
+    let leaving: Vec<usize> = (0..prior.len()).filter(|was| !partners.contains(&Some(*was))).collect();
+    for block in (0..config.len()).filter(|block| partners[*block].is_none() && !config[*block].has_unknown()) {
         let candidates: Vec<String> = leaving
             .iter()
             .filter(|was| volume(block, **was) || path(block, **was) || alike(block, **was))
@@ -226,19 +171,13 @@ fn partners(config: &[Value], prior: &[Value]) -> Result<Vec<Option<usize>>> {
 }
 
 fn plan_block(definition: &Definition, config: &Value, prior: &Value, others_exist: bool) -> Value {
-    let mut plan = Plan {
-        config: config.clone(),
-        prior: prior.clone(),
-        ..Plan::default()
-    };
+    let mut plan = Plan { config: config.clone(), prior: prior.clone(), ..Plan::default() };
     definition.plan(&mut plan);
     let mut block = plan.planned;
     if prior.is_null() {
         // Once its path is known it may turn out to be one of the others, and take that one's spelling.
         if config["path"].is_unknown() && others_exist {
-            block = block
-                .with("volume", Value::Unknown)
-                .with("size", Value::Unknown);
+            block = block.with("volume", Value::Unknown).with("size", Value::Unknown);
         }
         return block;
     }
@@ -252,8 +191,7 @@ fn plan_block(definition: &Definition, config: &Value, prior: &Value, others_exi
     if !stays {
         return block.with("path_in_datastore", Value::Unknown);
     }
-    if !config["size"].is_unknown() && size(config).is_none_or(|wanted| size(prior) == Some(wanted))
-    {
+    if !config["size"].is_unknown() && size(config).is_none_or(|wanted| size(prior) == Some(wanted)) {
         block.set("size", &prior["size"]);
     } else if config["size"].is_zero() {
         block.set("size", size(config).map(|size| size.to_string()));
@@ -263,10 +201,7 @@ fn plan_block(definition: &Definition, config: &Value, prior: &Value, others_exi
 
 /// The prior state's mount points, and those that the plan adds.
 pub fn widen(prior: &Value, planned: &Value) -> Value {
-    let added = planned["mount_point"]
-        .items()
-        .iter()
-        .filter(|mount| mount["slot"].is_unknown());
+    let added = planned["mount_point"].items().iter().filter(|mount| mount["slot"].is_unknown());
     let all: Value = prior["mount_point"].items().iter().chain(added).collect();
     prior.clone().with("mount_point", all)
 }

@@ -20,29 +20,44 @@ pub fn fields() -> Vec<Field> {
     let interface = [
         string("name").required().normalize(trimmed).doc("Name inside the container, such as `eth0`."),
         string("bridge").default("vmbr0").absent("").normalize(trimmed).doc("Bridge or VNet to attach to."),
-        mac_address("mac_address").api("hwaddr").optional_computed().absent("")
+        mac_address("mac_address")
+            .api("hwaddr")
+            .optional_computed()
+            .absent("")
             .doc("MAC address. By default Proxmox makes one up, which stays with the interface's name."),
-        int("vlan_id").api("tag").default(0).zero_means_unset().range(0..=4094)
+        int("vlan_id")
+            .api("tag")
+            .default(0)
+            .zero_means_unset()
+            .range(0..=4094)
             .doc("VLAN that its traffic is tagged with. 0 for none."),
         int("mtu").default(0).zero_means_unset().range(64..=65535).doc("MTU. 0 for the bridge's."),
-        float("rate_limit").api("rate").default(0).zero_means_unset().range(0..)
+        float("rate_limit")
+            .api("rate")
+            .default(0)
+            .zero_means_unset()
+            .range(0..)
             .doc("Most traffic in MB/s. 0 for no limit."),
         flag("firewall").default(false).doc("Apply the container's firewall rules to it."),
-        flag("host_managed").api("host-managed").since(9, 1).default(false)
+        flag("host_managed")
+            .api("host-managed")
+            .since(9, 1)
+            .default(false)
             .doc("Have the node set its addresses, as an application image needs."),
         flag("enabled").local().default(true).doc("False leaves the slot empty."),
     ];
     let wait = [
         flag("ipv4").default(false).doc("Wait for an IPv4 address."),
-        flag("ipv6")
-            .default(false)
-            .doc("Wait for a global IPv6 address."),
+        flag("ipv6").default(false).doc("Wait for a global IPv6 address."),
     ];
     let output = |name, doc| map(string(name)).local().computed().doc(doc);
     vec![
-        blocks("network_interface", interface).max_items(MOST_INTERFACES).api("net")
+        blocks("network_interface", interface)
+            .max_items(MOST_INTERFACES)
+            .api("net")
             .doc("A network interface: the first is `net0`."),
-        block("wait_for_ip", wait).local()
+        block("wait_for_ip", wait)
+            .local()
             .doc("Addresses to wait for, up to `timeout_start`. Otherwise the wait is 10 seconds at most."),
         output("ipv4", "First IPv4 address of each interface, by its name."),
         output("ipv6", "First IPv6 address of each interface, by its name."),
@@ -51,24 +66,13 @@ pub fn fields() -> Vec<Field> {
 
 pub fn ip_config() -> Field {
     let families = FAMILIES.map(|(name, [address, gateway])| {
-        let part = |name, key, doc| {
-            string(name)
-                .api(key)
-                .default("")
-                .normalize(|text| text.trim().to_lowercase())
-                .doc(doc)
-        };
+        let part =
+            |name, key, doc| string(name).api(key).default("").normalize(|text| text.trim().to_lowercase()).doc(doc);
         let parts = [
-            part(
-                "address",
-                address,
-                "Address with its prefix length, `dhcp`, `manual`, or for IPv6 `auto`.",
-            ),
+            part("address", address, "Address with its prefix length, `dhcp`, `manual`, or for IPv6 `auto`."),
             part("gateway", gateway, "Default gateway."),
         ];
-        block(name, parts)
-            .flat()
-            .doc("Settings for this family of addresses.")
+        block(name, parts).flat().doc("Settings for this family of addresses.")
     });
     blocks("ip_config", families)
         .max_items(MOST_INTERFACES)
@@ -86,10 +90,7 @@ fn inherits_interfaces(state: &Value) -> bool {
 }
 
 pub fn validate(call: &Call, config: &Value) {
-    let (interfaces, addressed) = (
-        &config["network_interface"],
-        ip_configs(config).items().len(),
-    );
+    let (interfaces, addressed) = (&config["network_interface"], ip_configs(config).items().len());
     let known = !interfaces.is_unknown() && !config["clone"].is_unknown();
     if known && !inherits_interfaces(config) && addressed > interfaces.items().len() {
         call.warn(
@@ -101,18 +102,9 @@ pub fn validate(call: &Call, config: &Value) {
 
 /// A generated MAC follows its interface's name, when removing or reordering blocks moves that to another slot.
 pub fn adjust(plan: &mut Plan) {
-    let (prior, config) = (
-        &plan.prior["network_interface"],
-        &plan.config["network_interface"],
-    );
-    let named =
-        |list: &'_ Value, name: &Value| list.items().iter().position(|item| item["name"] == *name);
-    for (index, interface) in plan
-        .planned
-        .items_mut("network_interface")
-        .iter_mut()
-        .enumerate()
-    {
+    let (prior, config) = (&plan.prior["network_interface"], &plan.config["network_interface"]);
+    let named = |list: &'_ Value, name: &Value| list.items().iter().position(|item| item["name"] == *name);
+    for (index, interface) in plan.planned.items_mut("network_interface").iter_mut().enumerate() {
         let was = &prior[index];
         if !config[index]["mac_address"].is_zero()
             || was["name"] == interface["name"] && was["enabled"] == interface["enabled"]
@@ -121,9 +113,8 @@ pub fn adjust(plan: &mut Plan) {
         }
         match named(prior, &interface["name"]).map(|index| &prior[index]["mac_address"]) {
             Some(mac) if !mac.is_zero() => interface.set("mac_address", mac),
-            None if named(config, &was["name"]).is_none()
-                && !was["mac_address"].is_zero()
-                && !config.has_unknown() => {}
+            None if named(config, &was["name"]).is_none() && !was["mac_address"].is_zero() && !config.has_unknown() => {
+            }
             _ => interface.set("mac_address", Value::Unknown),
         }
     }
@@ -133,22 +124,15 @@ pub fn lower(table: &Table, state: &Value, earlier: &Value, spec: &mut Spec) -> 
     let (configs, interfaces) = (ip_configs(state), "network_interface");
     let count = if inherits_interfaces(state) {
         let lists = [configs, ip_configs(earlier), &earlier[interfaces]];
-        lists
-            .map(|list| list.items().len())
-            .into_iter()
-            .max()
-            .unwrap_or(0)
+        lists.map(|list| list.items().len()).into_iter().max().unwrap_or(0)
     } else {
-        spec.owned
-            .extend((silence(state) != Silence::Untouched).then_some("net"));
+        spec.owned.extend((silence(state) != Silence::Untouched).then_some("net"));
         state[interfaces].items().len()
     };
     for index in 0..count {
-        let mut addresses =
-            binding::properties(inner(table, "initialization.ip_config"), &configs[index])?;
+        let mut addresses = binding::properties(inner(table, "initialization.ip_config"), &configs[index])?;
         for (family, keys) in FAMILIES {
-            let unnamed =
-                configs[index][family].is_zero() && ip_configs(earlier)[index][family].is_zero();
+            let unnamed = configs[index][family].is_zero() && ip_configs(earlier)[index][family].is_zero();
             if unnamed && silence(state) == Silence::Untouched {
                 addresses.retain(|key, _| !keys.contains(&key.as_str()));
             }
@@ -206,11 +190,7 @@ pub fn lift(table: &Table, guest: &Observed, shape: &Value, state: &mut Value) {
         }
         config
     };
-    let shown = if silence(shape) == Silence::Default {
-        MOST_INTERFACES
-    } else {
-        0
-    };
+    let shown = if silence(shape) == Silence::Default { MOST_INTERFACES } else { 0 };
     let mut configs: Vec<Value> = (0..shown.max(prior.items().len())).map(read).collect();
     while configs.len() > prior.items().len() && configs.last().is_some_and(Value::is_zero) {
         configs.pop();
@@ -227,11 +207,7 @@ pub fn address_wait(state: &Value) -> AddressWait {
     AddressWait {
         ipv4,
         ipv6,
-        timeout: Some(if ipv4 || ipv6 {
-            seconds(&state["timeout_start"])
-        } else {
-            SHORT_WAIT
-        }),
+        timeout: Some(if ipv4 || ipv6 { seconds(&state["timeout_start"]) } else { SHORT_WAIT }),
         advice: "To wait longer, name the family in wait_for_ip, which waits for timeout_start. \
                  Later plans pick the addresses up when they appear.",
         ..AddressWait::default()
@@ -243,12 +219,6 @@ pub fn show_addresses(state: &mut Value, reported: Option<&Addresses>) {
         let all = reported.into_iter().flat_map(|addresses| &addresses.0);
         all.filter(|interface| interface.name != "lo")
     };
-    state.set(
-        "ipv4",
-        Value::object(interfaces().map(|nic| (&nic.name, nic.ipv4.first().into()))),
-    );
-    state.set(
-        "ipv6",
-        Value::object(interfaces().map(|nic| (&nic.name, nic.ipv6.first().into()))),
-    );
+    state.set("ipv4", Value::object(interfaces().map(|nic| (&nic.name, nic.ipv4.first().into()))));
+    state.set("ipv6", Value::object(interfaces().map(|nic| (&nic.name, nic.ipv6.first().into()))));
 }

@@ -11,34 +11,26 @@ use crate::prelude::*;
 
 pub fn fields() -> Vec<Field> {
     let clone = [
-        guest_id("vm_id")
-            .required()
-            .replace()
-            .doc("Id of the template or container to copy."),
-        string("node_name")
-            .default("")
-            .doc("Node to try first for the source, which is found on any."),
+        guest_id("vm_id").required().replace().doc("Id of the template or container to copy."),
+        string("node_name").default("").doc("Node to try first for the source, which is found on any."),
         string("datastore_id")
             .default("")
             .replace()
             .doc("Storage for a full clone's volumes, in place of the source's."),
-        flag("full")
-            .default(true)
-            .replace()
-            .doc("Copy the volumes. Otherwise the clone is linked to its template."),
-        flag("inherit").doc(
-            "Keep all that is not written here, addresses and the rest of written blocks included.",
-        ),
+        flag("full").default(true).replace().doc("Copy the volumes. Otherwise the clone is linked to its template."),
+        flag("inherit").doc("Keep all that is not written here, addresses and the rest of written blocks included."),
     ];
-    let systems =
-        "alpine archlinux centos debian devuan fedora gentoo nixos opensuse ubuntu unmanaged";
-    let system = [
-        volume_id("template_file_id").local()
-            .replace_if(|_, planned| !planned.is_zero())
-            .doc("The `vztmpl` file or OCI image to unpack. Changing it replaces the container."),
-        string("type").api("ostype").default("unmanaged").one_of(systems.split(' '))
-            .doc("Distribution, by which Proxmox sets up the network and host name inside. `unmanaged` skips that."),
-    ];
+    let systems = "alpine archlinux centos debian devuan fedora gentoo nixos opensuse ubuntu unmanaged";
+    let system =
+        [
+            volume_id("template_file_id")
+                .local()
+                .replace_if(|_, planned| !planned.is_zero())
+                .doc("The `vztmpl` file or OCI image to unpack. Changing it replaces the container."),
+            string("type").api("ostype").default("unmanaged").one_of(systems.split(' ')).doc(
+                "Distribution, by which Proxmox sets up the network and host name inside. `unmanaged` skips that.",
+            ),
+        ];
     vec![
         block("clone", clone).local().doc(
             "Makes the container as a copy. What is not written is inherited, except addresses, and a written block takes its defaults.",
@@ -72,7 +64,8 @@ pub fn user_account() -> Field {
             .requires("password_wo")
             .doc("Change it to have the container replaced, with the current `password_wo`."),
     ];
-    block("user_account", fields).local()
+    block("user_account", fields)
+        .local()
         .doc("Root's credentials. Proxmox takes them only at creation, so a change replaces the container.")
 }
 
@@ -97,11 +90,7 @@ fn knows_origin(state: &Value) -> bool {
 
 /// The `clone` or `restore` block, either of which makes the container a copy of another.
 pub fn copied_from(state: &Value) -> &Value {
-    &state[if state["restore"].is_zero() {
-        "clone"
-    } else {
-        "restore"
-    }]
+    &state[if state["restore"].is_zero() { "clone" } else { "restore" }]
 }
 
 pub fn origin(planned: &Value, config: &Value) -> Result<Origin> {
@@ -111,15 +100,12 @@ pub fn origin(planned: &Value, config: &Value) -> Result<Origin> {
     if let Some(backup) = restore::origin(Kind::Container, planned) {
         return Ok(backup);
     }
-    let password = account(config)["password_wo"]
-        .non_empty()
-        .or(account(planned)["password"].non_empty());
+    let password = account(config)["password_wo"].non_empty().or(account(planned)["password"].non_empty());
     Ok(Origin::Image {
         file: template_file(planned).text().to_owned(),
         unprivileged: planned["unprivileged"].is_true(),
         password: password.map(Secret::new),
-        ssh_keys: Some(key_lines(&account(planned)["keys"]).join("\n"))
-            .filter(|keys| !keys.is_empty()),
+        ssh_keys: Some(key_lines(&account(planned)["keys"]).join("\n")).filter(|keys| !keys.is_empty()),
     })
 }
 
@@ -128,8 +114,7 @@ pub fn adjust(plan: &mut Plan, memory: &Memory) -> Result<()> {
         return check_new(&plan.config);
     }
     if plan.config["operating_system"].is_zero() {
-        plan.planned
-            .set("operating_system", &plan.prior["operating_system"]);
+        plan.planned.set("operating_system", &plan.prior["operating_system"]);
     }
     if template_file(&plan.prior).is_zero() && !memory.made_here {
         spare(plan, "operating_system");
@@ -145,19 +130,13 @@ pub fn adjust(plan: &mut Plan, memory: &Memory) -> Result<()> {
         spare(plan, "initialization");
     }
 
-    let unprivileged = memory
-        .seen
-        .as_ref()
-        .is_some_and(|guest| guest.is_set("unprivileged"));
+    let unprivileged = memory.seen.as_ref().is_some_and(|guest| guest.is_set("unprivileged"));
     // An import or a refresh may have put it in the state, and then leaving it out asks for nothing.
     if plan.config["unprivileged"].is_null() && !memory.made_here {
-        plan.planned
-            .set("unprivileged", &plan.prior["unprivileged"]);
+        plan.planned.set("unprivileged", &plan.prior["unprivileged"]);
         spare(plan, "unprivileged");
     }
-    if !copied_from(&plan.planned).is_zero()
-        && (unprivileged || plan.planned["unprivileged"] == false)
-    {
+    if !copied_from(&plan.planned).is_zero() && (unprivileged || plan.planned["unprivileged"] == false) {
         spare(plan, "unprivileged");
     }
     Ok(())
@@ -199,10 +178,8 @@ pub fn complete(spec: &mut Spec, prior: &Value, planned: &Value) {
         "env" | "entrypoint" => adopted,
         _ => false,
     };
-    spec.settings
-        .retain(|key, want| *want != Want::Absent || !stays(key));
-    spec.volumes
-        .retain(|slot, want| *want != Want::Absent || slot != "rootfs");
+    spec.settings.retain(|key, want| *want != Want::Absent || !stays(key));
+    spec.volumes.retain(|slot, want| *want != Want::Absent || slot != "rootfs");
     if adopted && spec.pool == Want::Absent {
         spec.pool = Want::Keep;
     }

@@ -36,15 +36,8 @@ const EXAMPLE: &str = r#"resource "proxmox_virtual_environment_container" "web" 
 }"#;
 
 pub fn definition() -> Definition {
-    let fields = [
-        settings(),
-        resources(),
-        access(),
-        origin::fields(),
-        identity::fields(),
-        network::fields(),
-        volumes::fields(),
-    ];
+    let fields =
+        [settings(), resources(), access(), origin::fields(), identity::fields(), network::fields(), volumes::fields()];
     Definition::sdk(
         "An LXC container, made from a template file, cloned or restored, or a template for such clones.",
         fields.into_iter().flatten(),
@@ -56,24 +49,44 @@ pub fn definition() -> Definition {
 
 fn settings() -> Vec<Field> {
     vec![
-        string("node_name").local().api("node").required().normalize(trimmed).length(1..=253)
+        string("node_name")
+            .local()
+            .api("node")
+            .required()
+            .normalize(trimmed)
+            .length(1..=253)
             .doc("Node that runs the container. Changing it migrates, with a restart."),
-        guest_id("vm_id").api("vmid").optional_computed()
+        guest_id("vm_id")
+            .api("vmid")
+            .optional_computed()
             .doc("Id of the container. By default the lowest free one. Changing it replaces."),
-        string("pool_id").unsent().api("pool").default("").normalize(trimmed)
+        string("pool_id")
+            .unsent()
+            .api("pool")
+            .default("")
+            .normalize(trimmed)
             .doc("Pool that the container belongs to. Never written, its membership is not managed."),
         description().default("").doc("Notes shown in the web interface, in Markdown."),
         list(tag()).doc("Tags, in any order. Case matters only if the cluster keeps it."),
-        volume_id("hook_script_file_id").api("hookscript").default("")
+        volume_id("hook_script_file_id")
+            .api("hookscript")
+            .default("")
             .doc("Executable snippet that the node runs around starts and stops. Needs a root login."),
-        flag("protection").default(false).always_sent()
+        flag("protection")
+            .default(false)
+            .always_sent()
             .doc("Refuse to destroy the container or to change its volumes."),
-        flag("start_on_boot").api("onboot").default(true).absent(false).always_sent()
+        flag("start_on_boot")
+            .api("onboot")
+            .default(true)
+            .absent(false)
+            .always_sent()
             .doc("Start the container when its node boots."),
-        flag("started").unsent().default(true)
+        flag("started")
+            .unsent()
+            .default(true)
             .doc("Whether the container runs. Stopping it is forced after `timeout_delete`."),
-        flag("template").unsent().default(false)
-            .doc("Turn the container into a template, which cannot be undone."),
+        flag("template").unsent().default(false).doc("Turn the container into a template, which cannot be undone."),
         startup(),
         timeout("timeout_clone", 1800).doc("Seconds that cloning may take."),
         timeout("timeout_create", 1800).doc("Seconds that creating the container may take."),
@@ -81,8 +94,7 @@ fn settings() -> Vec<Field> {
             .doc("Seconds that the container gets to shut down. For a restart it gets at least 300."),
         timeout("timeout_start", 300)
             .doc("Seconds that starting the container may take, and that `wait_for_ip` waits."),
-        timeout("timeout_update", 1800)
-            .doc("Seconds that each step of a change may take, such as a migration."),
+        timeout("timeout_update", 1800).doc("Seconds that each step of a change may take, such as a migration."),
     ]
 }
 
@@ -93,10 +105,7 @@ fn resources() -> Vec<Field> {
             .default("amd64")
             .one_of(["amd64", "arm64", "armhf", "i386", "riscv32", "riscv64"])
             .doc("Architecture of the container's programs."),
-        int("cores")
-            .default(1)
-            .range(1..=8192)
-            .doc("Number of cores that it may run on."),
+        int("cores").default(1).range(1..=8192).doc("Number of cores that it may run on."),
         float("limit")
             .api("cpulimit")
             .default(0)
@@ -111,31 +120,22 @@ fn resources() -> Vec<Field> {
             .doc("Its weight when the node's CPUs are contended."),
     ];
     let memory = [
-        int("dedicated")
-            .api("memory")
-            .default(512)
-            .range(16..=268_435_456)
-            .doc("Memory in MiB."),
-        int("swap")
-            .default(0)
-            .range(0..=268_435_456)
-            .doc("Swap in MiB."),
+        int("dedicated").api("memory").default(512).range(16..=268_435_456).doc("Memory in MiB."),
+        int("swap").default(0).range(0..=268_435_456).doc("Swap in MiB."),
     ];
     let console = [
         flag("enabled").api("console").default(true).doc("Give the container `/dev/console`."),
         int("tty_count").api("tty").default(2).range(0..=6).doc("Number of terminals."),
-        string("type").api("cmode").default("tty").one_of(["console", "shell", "tty"])
+        string("type")
+            .api("cmode")
+            .default("tty")
+            .one_of(["console", "shell", "tty"])
             .doc("What Proxmox's console opens: `/dev/console`, a shell with no login, or a terminal."),
     ];
-    let keys =
-        |name, fields: Table, doc| block(name, fields).flat().always_sent().implied().doc(doc);
+    let keys = |name, fields: Table, doc| block(name, fields).flat().always_sent().implied().doc(doc);
     vec![
         keys("cpu", cpu.into(), "Processors."),
-        keys(
-            "memory",
-            memory.into(),
-            "Memory, which changes without a restart.",
-        ),
+        keys("memory", memory.into(), "Memory, which changes without a restart."),
         keys("console", console.into(), "Consoles."),
     ]
 }
@@ -144,14 +144,8 @@ fn resources() -> Vec<Field> {
 fn access() -> Vec<Field> {
     let feature = |name, doc| flag(name).default(false).doc(doc);
     let features = [
-        feature(
-            "nesting",
-            "Allow containers inside it, which systemd also needs.",
-        ),
-        feature(
-            "keyctl",
-            "Allow the `keyctl` system call, which Docker needs.",
-        ),
+        feature("nesting", "Allow containers inside it, which systemd also needs."),
+        feature("keyctl", "Allow the `keyctl` system call, which Docker needs."),
         feature("fuse", "Allow FUSE mounts."),
         feature("mknod", "Allow making some device nodes."),
         list(string("mount").pattern(r"\w+", "a type of file system, such as nfs or cifs"))
@@ -172,10 +166,7 @@ fn access() -> Vec<Field> {
             .doc("Permissions of the device in the container."),
         owner("uid", "User that owns the device in the container."),
         owner("gid", "Group that owns the device in the container."),
-        flag("deny_write")
-            .api("deny-write")
-            .default(false)
-            .doc("Allow reading only."),
+        flag("deny_write").api("deny-write").default(false).doc("Allow reading only."),
     ];
     vec![
         block("features", features).always_sent().implied().doc(

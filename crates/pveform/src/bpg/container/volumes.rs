@@ -18,25 +18,25 @@ pub fn fields() -> Vec<Field> {
     let common = || {
         vec![
             flag("acl").default(false).doc("Turn POSIX ACLs on."),
-            flag("quota")
-                .default(false)
-                .doc("Turn user quotas on. Needs a privileged container."),
+            flag("quota").default(false).doc("Turn user quotas on. Needs a privileged container."),
             list(string("mount_options").normalize(trimmed))
                 .api("mountoptions")
                 .unordered()
                 .joined(";")
                 .doc("Options of the mount, such as `noatime`."),
-            string("path_in_datastore")
-                .local()
-                .computed()
-                .doc("Full id of the volume, or the path on the node."),
+            string("path_in_datastore").local().computed().doc("Full id of the volume, or the path on the node."),
         ]
     };
     let root = [
-        string("datastore_id").unsent().default(ROOT_STORAGE).normalize(trimmed).without_commas()
+        string("datastore_id")
+            .unsent()
+            .default(ROOT_STORAGE)
+            .normalize(trimmed)
+            .without_commas()
             .doc("Storage for the volume. Changing it moves the volume, with the container stopped."),
         int("size").unsent().default(ROOT_GIB).range(0..).doc("Size in GiB, which can only grow."),
-        flag("replicate").default(false)
+        flag("replicate")
+            .default(false)
             .doc("Include the volume in replication jobs. Proxmox does so until this goes from true to false."),
     ];
     let mount = [
@@ -80,10 +80,7 @@ pub fn adjust_root(plan: &mut Plan) {
     };
     let grown = prior[0]["size"].as_int() > Some(ROOT_GIB);
     let unseen = plan.prior.is_set() && prior.is_zero();
-    for (name, kept) in [
-        ("datastore_id", is_clone),
-        ("size", is_clone || grown || unseen),
-    ] {
+    for (name, kept) in [("datastore_id", is_clone), ("size", is_clone || grown || unseen)] {
         if kept && config[0][name].is_null() {
             root.set(name, prior[0][name].or(&Value::Unknown));
         }
@@ -95,10 +92,7 @@ pub fn adjust_root(plan: &mut Plan) {
 
 /// Migrating and converting to a template rename volumes.
 pub fn forget_names(plan: &mut Plan) {
-    if ["node_name", "template"]
-        .iter()
-        .all(|name| plan.planned[*name] == plan.prior[*name])
-    {
+    if ["node_name", "template"].iter().all(|name| plan.planned[*name] == plan.prior[*name]) {
         return;
     }
     for block in ["disk", "mount_point"] {
@@ -113,21 +107,13 @@ pub fn lower(table: &Table, state: &Value, earlier: &Value, spec: &mut Spec) -> 
     // Without the block this is the same before and after an update, and so only shapes a new container.
     let unwritten = root.is_null() && silence(state) == Silence::Default;
     if root.is_set() || unwritten {
-        let root = if unwritten {
-            &root_table.with_defaults(Value::empty())
-        } else {
-            root
-        };
+        let root = if unwritten { &root_table.with_defaults(Value::empty()) } else { root };
         let was = &earlier["disk"][0];
         let size = root["size"].as_int().map(Size::gib);
         let lenient = has_nominal_size(state) && (was.is_null() || has_nominal_size(earlier));
         let volume = Volume {
             storage: root["datastore_id"].non_empty().map(str::to_owned),
-            size: size.map(if lenient {
-                Extent::AtLeast
-            } else {
-                Extent::Exactly
-            }),
+            size: size.map(if lenient { Extent::AtLeast } else { Extent::Exactly }),
             ..with_options(root_table, root, was, &["acl", "replicate"])?
         };
         spec.volumes.insert("rootfs".to_owned(), Want::Set(volume));
@@ -135,16 +121,8 @@ pub fn lower(table: &Table, state: &Value, earlier: &Value, spec: &mut Spec) -> 
 
     for mount in state["mount_point"].items() {
         let slot = mount["slot"].non_empty();
-        let was = earlier["mount_point"]
-            .items()
-            .iter()
-            .find(|was| slot.is_some() && was["slot"] == mount["slot"]);
-        let mut volume = with_options(
-            inner(table, "mount_point"),
-            mount,
-            was.unwrap_or(&Value::Null),
-            &["acl"],
-        )?;
+        let was = earlier["mount_point"].items().iter().find(|was| slot.is_some() && was["slot"] == mount["slot"]);
+        let mut volume = with_options(inner(table, "mount_point"), mount, was.unwrap_or(&Value::Null), &["acl"])?;
         match Source::of(mount) {
             Source::Storage(storage) => volume.storage = Some(storage.to_owned()),
             Source::Named(name) => volume.content = Content::Named(name.to_owned()),
@@ -164,30 +142,17 @@ fn has_nominal_size(state: &Value) -> bool {
 }
 
 /// The `reluctant` flags mean more to Proxmox when false than when absent, so false is sent only to undo true.
-fn with_options(
-    table: &Table,
-    block: &Value,
-    earlier: &Value,
-    reluctant: &[&str],
-) -> Result<Volume> {
+fn with_options(table: &Table, block: &Value, earlier: &Value, reluctant: &[&str]) -> Result<Volume> {
     let mut options = binding::properties(table, block)?;
     options.retain(|name, _| {
-        !reluctant.contains(&name.as_str())
-            || block[name.as_str()].is_true()
-            || earlier[name.as_str()].is_true()
+        !reluctant.contains(&name.as_str()) || block[name.as_str()].is_true() || earlier[name.as_str()].is_true()
     });
-    Ok(Volume {
-        options,
-        ..Volume::default()
-    })
+    Ok(Volume { options, ..Volume::default() })
 }
 
 pub fn lift(table: &Table, guest: &Observed, state: &mut Value, everything: bool) {
     let prior = &state["disk"][0];
-    if let Some(drive) = guest
-        .drive("rootfs")
-        .filter(|_| everything || prior.is_set())
-    {
+    if let Some(drive) = guest.drive("rootfs").filter(|_| everything || prior.is_set()) {
         let mut root = read_options(inner(table, "disk"), &drive, prior)
             .with("datastore_id", drive.storage().unwrap_or_default())
             .with("size", drive.size.map(|size| size.bytes() >> 30));
@@ -202,10 +167,7 @@ pub fn lift(table: &Table, guest: &Observed, state: &mut Value, everything: bool
 
     let shown = mounts::find(guest, state["mount_point"].items(), everything);
     let table = inner(table, "mount_point");
-    let mounts: Value = shown
-        .iter()
-        .map(|(prior, drive)| lift_mount(table, guest, drive, prior))
-        .collect();
+    let mounts: Value = shown.iter().map(|(prior, drive)| lift_mount(table, guest, drive, prior)).collect();
     state.set("mount_point", mounts);
 }
 
@@ -221,28 +183,17 @@ fn lift_mount(table: &Table, guest: &Observed, drive: &Drive, prior: &Value) -> 
     };
     // The size of somebody else's volume is theirs to manage.
     let size = match drive.size {
-        Some(size)
-            if prior.is_null()
-                || owned(drive) && mounts::size(prior).is_some_and(|had| had != size) =>
-        {
+        Some(size) if prior.is_null() || owned(drive) && mounts::size(prior).is_some_and(|had| had != size) => {
             size.to_string()
         }
         _ => prior["size"].text().to_owned(),
     };
     read_options(table, drive, prior)
-        .with(
-            "volume",
-            if describes {
-                prior["volume"].text()
-            } else {
-                &drive.volume
-            },
-        )
+        .with("volume", if describes { prior["volume"].text() } else { &drive.volume })
         .with("size", size)
         .with("slot", &drive.slot)
 }
 
 fn read_options(table: &Table, drive: &Drive, prior: &Value) -> Value {
-    binding::read_properties(table, &drive.properties, prior)
-        .with("path_in_datastore", &drive.volume)
+    binding::read_properties(table, &drive.properties, prior).with("path_in_datastore", &drive.volume)
 }

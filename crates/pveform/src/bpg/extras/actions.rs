@@ -32,15 +32,7 @@ enum Deed {
 
 macro_rules! example {
     ($name:literal, $label:literal, $body:literal) => {
-        concat!(
-            "action \"",
-            $name,
-            "\" \"",
-            $label,
-            "\" {\n  config {\n",
-            $body,
-            "\n  }\n}"
-        )
+        concat!("action \"", $name, "\" \"", $label, "\" {\n  config {\n", $body, "\n  }\n}")
     };
 }
 
@@ -116,20 +108,13 @@ impl Action for Deed {
     async fn invoke(&self, cx: &Context, config: &Value) -> Result<()> {
         let limit = duration(config["timeout"].text()).unwrap_or(Timeouts::default().update);
         let timeouts = match self {
-            Self::Stop | Self::Reboot => Timeouts {
-                shutdown: limit,
-                unanswered_shutdown: limit,
-                ..Timeouts::default()
-            },
+            Self::Stop | Self::Reboot => {
+                Timeouts { shutdown: limit, unanswered_shutdown: limit, ..Timeouts::default() }
+            }
             _ => Timeouts::all(limit),
         };
         let guests = guests(cx, timeouts)?;
-        let mut job = Job {
-            guest: require(&guests, config).await?,
-            guests: &guests,
-            cx,
-            config,
-        };
+        let mut job = Job { guest: require(&guests, config).await?, guests: &guests, cx, config };
         let outcome = match self {
             Self::Start => job.start().await,
             Self::Stop => job.stop().await,
@@ -179,11 +164,7 @@ impl Job<'_> {
         }
         self.stop().await?;
         // An interrupt must not leave it off.
-        let started = self
-            .guests
-            .uninterruptible()
-            .switch_on(&mut self.guest)
-            .await;
+        let started = self.guests.uninterruptible().switch_on(&mut self.guest).await;
         started.map_err(self.could_not("start again"))?;
         self.say("is running");
         Ok(())

@@ -81,9 +81,8 @@ impl Resource for LastingDisk {
                 "Proxmox cannot rename or move a disk that belongs to no guest. To keep the data, add a second disk \
                  and copy it over inside a VM.",
             );
-        } else if let Some((old, new)) = (plan.prior["size"].as_i64())
-            .zip(plan.planned["size"].as_i64())
-            .filter(|(old, new)| new < old)
+        } else if let Some((old, new)) =
+            (plan.prior["size"].as_i64()).zip(plan.planned["size"].as_i64()).filter(|(old, new)| new < old)
         {
             return Err(Diagnostic::error(
                 format!("The disk {} cannot shrink", disk.volume),
@@ -141,16 +140,11 @@ impl Resource for LastingDisk {
     async fn delete(&self, cx: &Context, state: &Value, _: &Private) -> Result<()> {
         let disk = disk_in(state)?;
         let deleted = guests(cx, Timeouts::default())?.delete_disk(&disk).await;
-        deleted.map_err(failed(format!(
-            "The disk {} was not destroyed",
-            disk.volume
-        )))
+        deleted.map_err(failed(format!("The disk {} was not destroyed", disk.volume)))
     }
 
     async fn import(&self, _cx: &Context, id: &str, _: &mut Private) -> Result<Value> {
-        let parts = id
-            .split_once('/')
-            .and_then(|(node, volume)| Some((node, volume.parse::<VolumeId>().ok()?)));
+        let parts = id.split_once('/').and_then(|(node, volume)| Some((node, volume.parse::<VolumeId>().ok()?)));
         let Some((node, volume)) = parts else {
             return Err(Diagnostic::error(
                 format!("{id:?} is not an import id"),
@@ -171,10 +165,7 @@ impl Resource for LastingDisk {
 }
 
 fn disk_in(state: &Value) -> Result<Disk> {
-    Ok(Disk {
-        node: state["node_name"].text().to_owned(),
-        volume: state["id"].text().parse()?,
-    })
+    Ok(Disk { node: state["node_name"].text().to_owned(), volume: state["id"].text().parse()? })
 }
 
 fn size(state: &Value) -> Size {

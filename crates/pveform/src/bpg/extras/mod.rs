@@ -19,10 +19,7 @@ pub fn types() -> Vec<Registration> {
 }
 
 fn guest_id() -> Field {
-    int("vm_id")
-        .required()
-        .range(100..=999_999_999)
-        .doc("Id of the VM or container, which is found on any node.")
+    int("vm_id").required().range(100..=999_999_999).doc("Id of the VM or container, which is found on any node.")
 }
 
 /// The guest that `object` names, if it exists.

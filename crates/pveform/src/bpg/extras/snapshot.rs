@@ -20,10 +20,9 @@ resource "proxmox_snapshot" "installed" {
 pub struct GuestSnapshot;
 
 pub fn name() -> Field {
-    string("name").normalize(trimmed).pattern(
-        "[a-zA-Z][a-zA-Z0-9_-]{1,39}",
-        "a letter and then 1 to 39 letters, digits, hyphens or underscores",
-    )
+    string("name")
+        .normalize(trimmed)
+        .pattern("[a-zA-Z][a-zA-Z0-9_-]{1,39}", "a letter and then 1 to 39 letters, digits, hyphens or underscores")
 }
 
 pub fn settings() -> [Field; 2] {
@@ -48,9 +47,7 @@ impl Handler for GuestSnapshot {
     fn definition(&self) -> Definition {
         let [description, memory] = settings();
         let fields = [
-            string("id")
-                .computed()
-                .doc("The guest's id and the name, as in `100/installed`."),
+            string("id").computed().doc("The guest's id and the name, as in `100/installed`."),
             guest_id().replace(),
             name()
                 .required()
@@ -58,9 +55,7 @@ impl Handler for GuestSnapshot {
                 .doc("Name of the snapshot. Changing it deletes the snapshot and takes a new one."),
             description,
             memory.replace(),
-            string("taken_at")
-                .computed()
-                .doc("When the snapshot was taken, in RFC 3339 form."),
+            string("taken_at").computed().doc("When the snapshot was taken, in RFC 3339 form."),
         ];
         Definition::framework(
             "A snapshot of a VM or container. Destroying it deletes the snapshot, and never rolls the guest back.",
@@ -107,9 +102,7 @@ impl Resource for GuestSnapshot {
     async fn update(&self, cx: &Context, change: &mut Change) -> Result<()> {
         let guests = guests(cx, Timeouts::default())?;
         let mut guest = require(&guests, &change.planned).await?;
-        let Snapshot {
-            name, description, ..
-        } = wanted(&change.planned);
+        let Snapshot { name, description, .. } = wanted(&change.planned);
         let summary = format!("Could not change the snapshot {name} of {}", guest.place);
         let described = guests.describe_snapshot(&mut guest, &name, &description);
         described.await.map_err(failed(summary))
@@ -127,19 +120,14 @@ impl Resource for GuestSnapshot {
     }
 
     async fn import(&self, _cx: &Context, id: &str, _: &mut Private) -> Result<Value> {
-        let parts = id
-            .split_once('/')
-            .and_then(|(guest, name)| Some((guest.parse::<pve::VmId>().ok()?, name.trim())));
+        let parts = id.split_once('/').and_then(|(guest, name)| Some((guest.parse::<pve::VmId>().ok()?, name.trim())));
         let (guest, name) = parts.ok_or_else(|| {
             Diagnostic::error(
                 format!("{id:?} is not an import id"),
                 "Write the guest's id and the snapshot's name, as in 100/installed.",
             )
         })?;
-        Ok(Value::empty()
-            .with("id", format!("{guest}/{name}"))
-            .with("vm_id", guest.get())
-            .with("name", name))
+        Ok(Value::empty().with("id", format!("{guest}/{name}")).with("vm_id", guest.get()).with("name", name))
     }
 }
 

@@ -24,13 +24,9 @@ fn file_name() -> Field {
 fn facts() -> Vec<Field> {
     vec![
         string("id").computed().doc("Volume id of the file."),
-        string("file_format")
-            .computed()
-            .doc("Format that Proxmox lists, such as `iso` or `qcow2`."),
+        string("file_format").computed().doc("Format that Proxmox lists, such as `iso` or `qcow2`."),
         int("file_size").computed().doc("Size in bytes."),
-        int("vmid")
-            .computed()
-            .doc("Guest that the file belongs to, if any."),
+        int("vmid").computed().doc("Guest that the file belongs to, if any."),
     ]
 }
 
@@ -45,27 +41,13 @@ fn describe(entry: &Json) -> Value {
 }
 
 async fn entries(cx: &Context, config: &Value) -> Result<Vec<Value>> {
-    let storage = path!(
-        "/nodes/{}/storage/{}",
-        config["node_name"],
-        config["datastore_id"]
-    );
-    Ok(
-        listing(&cx.client()?, &storage, config["content_type"].as_str())
-            .await?
-            .iter()
-            .map(describe)
-            .collect(),
-    )
+    let storage = path!("/nodes/{}/storage/{}", config["node_name"], config["datastore_id"]);
+    Ok(listing(&cx.client()?, &storage, config["content_type"].as_str()).await?.iter().map(describe).collect())
 }
 
 impl Handler for OneFile {
     fn definition(&self) -> Definition {
-        let fields = [
-            place_fields().into(),
-            vec![content_type().required(), file_name().required()],
-            facts(),
-        ];
+        let fields = [place_fields().into(), vec![content_type().required(), file_name().required()], facts()];
         Definition::framework("A file on a storage.", fields.concat()).example(
             r#"data "proxmox_file" "installer" {
   node_name    = "pve"
@@ -80,15 +62,15 @@ impl Handler for OneFile {
 #[async_trait]
 impl DataSource for OneFile {
     async fn read(&self, cx: &Context, config: &Value) -> Result<Value> {
-        let found = entries(cx, config)
-            .await?
-            .into_iter()
-            .find(|file| file["file_name"] == config["file_name"]);
+        let found = entries(cx, config).await?.into_iter().find(|file| file["file_name"] == config["file_name"]);
         found.ok_or_else(|| {
-            let [node, storage, kind, name] = ["node_name", "datastore_id", "content_type", "file_name"].map(|name| &config[name]);
+            let [node, storage, kind, name] =
+                ["node_name", "datastore_id", "content_type", "file_name"].map(|name| &config[name]);
             Diagnostic::error(
                 format!("There is no file {storage}:{kind}/{name} on {node}"),
-                format!("`pvesm list {storage}` shows what is there. An account sees snippets only with Datastore.Allocate."),
+                format!(
+                    "`pvesm list {storage}` shows what is there. An account sees snippets only with Datastore.Allocate."
+                ),
             )
             .at("file_name")
         })
@@ -97,30 +79,15 @@ impl DataSource for OneFile {
 
 impl Handler for Files {
     fn definition(&self) -> Definition {
-        let file = [
-            vec![content_type().computed(), file_name().computed()],
-            facts(),
-        ]
-        .concat();
+        let file = [vec![content_type().computed(), file_name().computed()], facts()].concat();
         let fields = vec![
-            content_type()
-                .doc("Lists only this kind of file, which is much faster on a large storage."),
+            content_type().doc("Lists only this kind of file, which is much faster on a large storage."),
             string("file_name_regex")
-                .check(|pattern| {
-                    Regex::new(pattern.text())
-                        .map(drop)
-                        .map_err(|why| why.to_string())
-                })
+                .check(|pattern| Regex::new(pattern.text()).map(drop).map_err(|why| why.to_string()))
                 .doc("Lists only files whose name has a match for this regular expression."),
-            list(nested("files", file))
-                .computed()
-                .doc("The files, ordered by id."),
+            list(nested("files", file)).computed().doc("The files, ordered by id."),
         ];
-        Definition::framework(
-            "The files on a storage.",
-            [place_fields().into(), fields].concat(),
-        )
-        .example(
+        Definition::framework("The files on a storage.", [place_fields().into(), fields].concat()).example(
             r#"data "proxmox_files" "templates" {
   node_name    = "pve"
   datastore_id = "local"

@@ -45,33 +45,31 @@ impl Handler for Download {
   url          = "https://cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2"
 }"#,
                 ),
-            Self::Oci => Definition::framework("A container image that a node pulls from an OCI registry.", with(oci_fields(name)))
-                .import_id("pve/local:vztmpl/nginx_1.27.tar")
-                .example(
-                    r#"resource "proxmox_oci_image" "nginx" {
+            Self::Oci => Definition::framework(
+                "A container image that a node pulls from an OCI registry.",
+                with(oci_fields(name)),
+            )
+            .import_id("pve/local:vztmpl/nginx_1.27.tar")
+            .example(
+                r#"resource "proxmox_oci_image" "nginx" {
   node_name    = "pve"
   datastore_id = "local"
   reference    = "docker.io/library/nginx:1.27"
 }"#,
-                ),
+            ),
         }
     }
 
     fn validate(&self, _: &Call, config: &Value) -> Result<()> {
         if config["decompression_algorithm"].is_set()
-            && config["content_type"]
-                .as_str()
-                .is_some_and(|kind| kind != "iso")
+            && config["content_type"].as_str().is_some_and(|kind| kind != "iso")
         {
             let detail = "Set content_type = \"iso\" with a file_name that ends in .img, or use an uncompressed image.";
             return Err(
-                Diagnostic::error("Proxmox decompresses only iso content", detail)
-                    .at("decompression_algorithm"),
+                Diagnostic::error("Proxmox decompresses only iso content", detail).at("decompression_algorithm")
             );
         }
-        config["file_name"]
-            .as_str()
-            .map_or(Ok(()), |name| self.target(config, name).map(drop))
+        config["file_name"].as_str().map_or(Ok(()), |name| self.target(config, name).map(drop))
     }
 }
 
@@ -88,9 +86,7 @@ fn url_fields(name: Field) -> Vec<Field> {
             .required()
             .replace()
             .one_of(["iso", "import", "vztmpl"])
-            .doc(
-                "`iso` for installers, `import` for disk images, `vztmpl` for container templates.",
-            ),
+            .doc("`iso` for installers, `import` for disk images, `vztmpl` for container templates."),
         name.doc("Name on the storage: by default the one that the server gives."),
         string("checksum")
             .unreadable()
@@ -109,10 +105,7 @@ fn url_fields(name: Field) -> Vec<Field> {
             .replace()
             .one_of(["gz", "lzo", "zst", "bz2"])
             .doc("Decompresses an `iso` download with this algorithm."),
-        flag("verify")
-            .local()
-            .default(true)
-            .doc("Whether the node checks the server's certificate."),
+        flag("verify").local().default(true).doc("Whether the node checks the server's certificate."),
     ]
 }
 
@@ -122,14 +115,10 @@ fn oci_fields(name: Field) -> Vec<Field> {
             .unreadable()
             .required()
             .replace()
-            .pattern(
-                r"\S+:\w[\w.-]{0,127}",
-                "an image with its tag, such as docker.io/library/nginx:1.27",
-            )
+            .pattern(r"\S+:\w[\w.-]{0,127}", "an image with its tag, such as docker.io/library/nginx:1.27")
             .doc("Image to pull, with its tag."),
-        name.pattern(r".+\.tar", "a name that ends in .tar").doc(
-            "Name on the storage: by default the image's name and tag, as in `nginx_1.27.tar`.",
-        ),
+        name.pattern(r".+\.tar", "a name that ends in .tar")
+            .doc("Name on the storage: by default the image's name and tag, as in `nginx_1.27.tar`."),
     ]
 }
 
@@ -146,19 +135,13 @@ impl Resource for Download {
         // Proxmox does not record where a file came from, so an imported one adopts what is written.
         if plan.prior[self.origin()].is_null() {
             let place = ["node_name", "datastore_id", "content_type", "file_name"];
-            plan.replace
-                .retain(|path| place.contains(&&*path.to_string()));
+            plan.replace.retain(|path| place.contains(&&*path.to_string()));
             return Ok(());
         }
-        if cx
-            .definition()
-            .differs(self.origin(), &plan.prior, &plan.planned)
-        {
+        if cx.definition().differs(self.origin(), &plan.prior, &plan.planned) {
             plan.private.set(NEW_ORIGIN, true);
         }
-        if let Some(reason) =
-            staleness(&plan.prior, &plan.planned, &plan.private).filter(|_| plan.replace.is_empty())
-        {
+        if let Some(reason) = staleness(&plan.prior, &plan.planned, &plan.private).filter(|_| plan.replace.is_empty()) {
             plan.planned.set("size", Value::Unknown);
             cx.warn(
                 format!("{} will be downloaded again", plan.prior["id"]),
@@ -172,12 +155,7 @@ impl Resource for Download {
         self.download(cx, change).await
     }
 
-    async fn read(
-        &self,
-        cx: &Context,
-        state: &Value,
-        private: &mut Private,
-    ) -> Result<Option<Value>> {
+    async fn read(&self, cx: &Context, state: &Value, private: &mut Private) -> Result<Option<Value>> {
         let client = cx.client()?;
         let file = Stored::from_id(&state["node_name"], &state["id"])?;
         let size = match file.look(&client).await? {
@@ -194,10 +172,7 @@ impl Resource for Download {
                 Ok(metadata) => note_upstream(private, state, metadata["size"].uint().into()),
                 Err(error) => cx.warn(
                     format!("Could not check the URL of {} for changes", file.volume),
-                    format!(
-                        "{}\n\nThe file is kept. Set overwrite = false to stop checking.",
-                        error.message()
-                    ),
+                    format!("{}\n\nThe file is kept. Set overwrite = false to stop checking.", error.message()),
                 ),
             }
         }
@@ -212,17 +187,12 @@ impl Resource for Download {
     }
 
     async fn delete(&self, cx: &Context, state: &Value, _: &Private) -> Result<()> {
-        Ok(Stored::from_id(&state["node_name"], &state["id"])?
-            .remove(&cx.client()?)
-            .await?)
+        Ok(Stored::from_id(&state["node_name"], &state["id"])?.remove(&cx.client()?).await?)
     }
 
     async fn import(&self, _: &Context, id: &str, _: &mut Private) -> Result<Value> {
         let file = Stored::from_import_id(id)?;
-        Ok(file.attributes().with(
-            "content_type",
-            (*self == Self::Url).then(|| file.content_type()),
-        ))
+        Ok(file.attributes().with("content_type", (*self == Self::Url).then(|| file.content_type())))
     }
 }
 
@@ -236,13 +206,8 @@ impl Download {
 
     fn target(self, object: &Value, name: &str) -> Result<Stored> {
         let content_type = object["content_type"].as_str().unwrap_or("vztmpl");
-        Stored::new(
-            object["node_name"].text(),
-            object["datastore_id"].text(),
-            content_type,
-            name,
-        )
-        .map_err(|error| error.at("file_name"))
+        Stored::new(object["node_name"].text(), object["datastore_id"].text(), content_type, name)
+            .map_err(|error| error.at("file_name"))
     }
 
     /// With its id known, a file that comes back after being deleted replaces no guest.
@@ -253,35 +218,26 @@ impl Download {
         let planned = cx.definition().table.canonical(plan.planned.clone());
         let name = match (planned["file_name"].as_str(), self) {
             (Some(name), _) => name.to_owned(),
-            (None, Self::Url) => self.usual_name(
-                &planned,
-                &metadata(&cx.client()?, &planned).await.unwrap_or_default(),
-            ),
+            (None, Self::Url) => {
+                self.usual_name(&planned, &metadata(&cx.client()?, &planned).await.unwrap_or_default())
+            }
             (None, Self::Oci) => self.usual_name(&planned, &Json::Null),
         };
-        plan.planned
-            .set("id", self.target(&planned, &name)?.volume.to_string());
+        plan.planned.set("id", self.target(&planned, &name)?.volume.to_string());
         plan.planned.set("file_name", name);
         Ok(())
     }
 
     async fn download(self, cx: &Context, change: &mut Change) -> Result<()> {
         let planned = &change.planned;
-        let client = cx.client()?.with_timeout(Duration::from_secs(
-            planned["upload_timeout"].as_int().unwrap_or(600),
-        ));
+        let client = cx.client()?.with_timeout(Duration::from_secs(planned["upload_timeout"].as_int().unwrap_or(600)));
         // Some servers refuse the HEAD that this takes, so its failure counts only before a deletion.
         let upstream = match self {
             Self::Url => metadata(&client, planned).await,
-            Self::Oci => cx
-                .require(Version(9, 0, 17), "Pulling an OCI image")
-                .await
-                .map(|()| Ok(Json::Null))?,
+            Self::Oci => cx.require(Version(9, 0, 17), "Pulling an OCI image").await.map(|()| Ok(Json::Null))?,
         };
         let known = upstream.clone().unwrap_or_default();
-        let name = planned["file_name"]
-            .as_str()
-            .map_or_else(|| self.usual_name(planned, &known), Into::into);
+        let name = planned["file_name"].as_str().map_or_else(|| self.usual_name(planned, &known), Into::into);
         let file = self.target(planned, &name)?;
         let pull = self.pull(&file, planned);
 
@@ -289,9 +245,10 @@ impl Download {
         let may_delete = change.prior.is_set() || planned["overwrite_unmanaged"].is_true();
         // Onto an existing file, a download succeeds only if its checksum shows the same content.
         let mut outcome = pull.run(cx, &client).await;
-        if outcome.as_ref().is_err_and(|error| {
-            error.is(Kind::AlreadyExists) || is_there && error.is(Kind::ChecksumMismatch)
-        }) {
+        if outcome
+            .as_ref()
+            .is_err_and(|error| error.is(Kind::AlreadyExists) || is_there && error.is(Kind::ChecksumMismatch))
+        {
             if !may_delete {
                 return Err(file.taken("Set overwrite_unmanaged = true to replace it"));
             }
@@ -311,19 +268,11 @@ impl Download {
 
     fn usual_name(self, planned: &Value, metadata: &Json) -> String {
         let name = match self {
-            Self::Url => metadata["filename"]
-                .text()
-                .unwrap_or_else(|| base_name(planned["url"].text())),
+            Self::Url => metadata["filename"].text().unwrap_or_else(|| base_name(planned["url"].text())),
             Self::Oci => format!("{}.tar", planned["reference"]),
         };
-        let suffix = planned["decompression_algorithm"]
-            .as_str()
-            .map(|algorithm| format!(".{algorithm}"));
-        pve::stored_name(
-            suffix
-                .and_then(|suffix| name.strip_suffix(&suffix))
-                .unwrap_or(&name),
-        )
+        let suffix = planned["decompression_algorithm"].as_str().map(|algorithm| format!(".{algorithm}"));
+        pve::stored_name(suffix.and_then(|suffix| name.strip_suffix(&suffix)).unwrap_or(&name))
     }
 
     fn pull<'a>(self, file: &'a Stored, planned: &Value) -> Pull<'a> {
@@ -335,62 +284,35 @@ impl Download {
                     .with_some("checksum", planned["checksum"].as_str())
                     .with_some("checksum-algorithm", planned["checksum_algorithm"].as_str())
                     .with_some("compression", planned["decompression_algorithm"].as_str());
-                Pull {
-                    file,
-                    route: "download-url",
-                    task_kind: "download",
-                    params,
-                }
+                Pull { file, route: "download-url", task_kind: "download", params }
             }
             Self::Oci => {
                 // Proxmox always appends `.tar`.
                 let params = Params::new()
                     .with("reference", planned["reference"].text())
                     .with_some("filename", file.name().strip_suffix(".tar"));
-                Pull {
-                    file,
-                    route: "oci-registry-pull",
-                    task_kind: "ociregistrypull",
-                    params,
-                }
+                Pull { file, route: "oci-registry-pull", task_kind: "ociregistrypull", params }
             }
         }
     }
 }
 
 fn url_params(object: &Value) -> Params {
-    Params::new()
-        .with("url", object["url"].text())
-        .with("verify-certificates", object["verify"] != false)
+    Params::new().with("url", object["url"].text()).with("verify-certificates", object["verify"] != false)
 }
 
 /// The name and size that the node sees at the URL.
 async fn metadata(client: &Client, object: &Value) -> pve::Result<Json> {
-    client
-        .get(
-            path!("/nodes/{}/query-url-metadata", object["node_name"]),
-            url_params(object),
-        )
-        .await
+    client.get(path!("/nodes/{}/query-url-metadata", object["node_name"]), url_params(object)).await
 }
 
 fn note_upstream(private: &mut Private, state: &Value, now: Value) {
     if private.get(UPSTREAM_SIZE).is_null() {
         // A decompressed file's size says nothing of its download's.
         let compressed = state["decompression_algorithm"].is_set();
-        private.set(
-            UPSTREAM_SIZE,
-            if compressed {
-                now.clone()
-            } else {
-                private.get(STORED_SIZE)
-            },
-        );
+        private.set(UPSTREAM_SIZE, if compressed { now.clone() } else { private.get(STORED_SIZE) });
     }
-    private.set(
-        UPSTREAM_CHANGED,
-        now.is_set() && now != private.get(UPSTREAM_SIZE),
-    );
+    private.set(UPSTREAM_CHANGED, now.is_set() && now != private.get(UPSTREAM_SIZE));
 }
 
 /// Why the file has to be downloaded again, if it does.
@@ -399,14 +321,8 @@ fn staleness(prior: &Value, planned: &Value, private: &Private) -> Option<String
     if !planned["overwrite"].is_true() {
         None
     } else if downloaded.is_set() && downloaded != prior["size"] {
-        Some(format!(
-            "It had {downloaded} bytes, and now has {} on the storage.",
-            prior["size"]
-        ))
+        Some(format!("It had {downloaded} bytes, and now has {} on the storage.", prior["size"]))
     } else {
-        private
-            .get(UPSTREAM_CHANGED)
-            .is_true()
-            .then(|| "The size of the file at its URL has changed.".into())
+        private.get(UPSTREAM_CHANGED).is_true().then(|| "The size of the file at its URL has changed.".into())
     }
 }

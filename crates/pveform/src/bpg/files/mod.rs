@@ -22,8 +22,7 @@ const CONTENT_TYPES: [&str; 5] = ["backup", "import", "iso", "snippets", "vztmpl
 pub fn types() -> Vec<Registration> {
     vec![
         Registration::resource("proxmox_virtual_environment_file", || file::File),
-        Registration::resource("proxmox_download_file", || download::Download::Url)
-            .with_long_name(),
+        Registration::resource("proxmox_download_file", || download::Download::Url).with_long_name(),
         Registration::resource("proxmox_oci_image", || download::Download::Oci).with_long_name(),
         Registration::data_source("proxmox_file", || data::OneFile).with_long_name(),
         Registration::data_source("proxmox_files", || data::Files),
@@ -32,14 +31,8 @@ pub fn types() -> Vec<Registration> {
 
 fn place_fields() -> [Field; 2] {
     [
-        string("node_name")
-            .required()
-            .replace()
-            .doc("Node through which the storage is reached."),
-        string("datastore_id")
-            .required()
-            .replace()
-            .doc("Storage that holds the file."),
+        string("node_name").required().replace().doc("Node through which the storage is reached."),
+        string("datastore_id").required().replace().doc("Storage that holds the file."),
     ]
 }
 

@@ -32,23 +32,14 @@ impl Pull<'_> {
 
     async fn start(&self, client: &Client) -> pve::Result<Upid> {
         let sent = Instant::now();
-        let started = client
-            .start(
-                Method::POST,
-                self.file.storage_path().sub(self.route),
-                self.params.clone(),
-            )
-            .await;
+        let started = client.start(Method::POST, self.file.storage_path().sub(self.route), self.params.clone()).await;
         match started {
             Err(lost) if lost.is(Kind::OutcomeUnknown) => {
-                let found = client
-                    .uninterruptible()
-                    .find_task(&self.file.node, self.task_kind, self.file.name(), sent)
-                    .await;
+                let found =
+                    client.uninterruptible().find_task(&self.file.node, self.task_kind, self.file.name(), sent).await;
                 found.ok().flatten().ok_or(lost)
             }
-            started => started?
-                .ok_or_else(|| pve::Error::new(Kind::BadReply, "The download started no task.")),
+            started => started?.ok_or_else(|| pve::Error::new(Kind::BadReply, "The download started no task.")),
         }
     }
 }

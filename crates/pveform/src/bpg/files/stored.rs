@@ -27,10 +27,7 @@ pub enum Sighting {
 impl Stored {
     /// Refuses a name that Proxmox would alter, or that would leave the storage's folder.
     pub fn new(node: &str, storage: &str, content_type: &str, name: &str) -> Result<Self> {
-        let file = Self {
-            node: node.into(),
-            volume: VolumeId::new(storage, format!("{content_type}/{name}")),
-        };
+        let file = Self { node: node.into(), volume: VolumeId::new(storage, format!("{content_type}/{name}")) };
         let advice = if matches!(name, "" | "." | "..")
             || name.trim() != name
             || name.contains(|c: char| c == '/' || c.is_control())
@@ -44,28 +41,17 @@ impl Stored {
         } else {
             return Ok(file);
         };
-        Err(Diagnostic::error(
-            format!("Invalid file name {name:?}"),
-            advice,
-        ))
+        Err(Diagnostic::error(format!("Invalid file name {name:?}"), advice))
     }
 
     pub fn from_id(node: &Value, id: &Value) -> Result<Self> {
-        Ok(Self {
-            node: node.text().into(),
-            volume: id.text().parse()?,
-        })
+        Ok(Self { node: node.text().into(), volume: id.text().parse()? })
     }
 
     pub fn from_import_id(id: &str) -> Result<Self> {
-        let parts = id
-            .split_once('/')
-            .and_then(|(node, volume)| Some((node, volume.parse::<VolumeId>().ok()?)));
+        let parts = id.split_once('/').and_then(|(node, volume)| Some((node, volume.parse::<VolumeId>().ok()?)));
         match parts {
-            Some((node, volume)) if volume.name.contains('/') => Ok(Self {
-                node: node.into(),
-                volume,
-            }),
+            Some((node, volume)) if volume.name.contains('/') => Ok(Self { node: node.into(), volume }),
             _ => Err(Diagnostic::error(
                 format!("Invalid import id {id:?}"),
                 "Write it as node/storage:type/name, such as pve/local:iso/debian.iso.",
@@ -140,11 +126,7 @@ impl Stored {
     }
 
     /// The size of a file that has just been written, if it comes into sight and `fits`.
-    pub async fn await_size(
-        &self,
-        client: &Client,
-        fits: impl Fn(u64) -> bool + Sync,
-    ) -> Option<u64> {
+    pub async fn await_size(&self, client: &Client, fits: impl Fn(u64) -> bool + Sync) -> Option<u64> {
         let client = client.uninterruptible().with_timeout(LISTING_LAG);
         let look = || async {
             Ok(match self.look_again(&client).await? {
@@ -153,18 +135,11 @@ impl Stored {
                 _ => None,
             })
         };
-        client
-            .waiter()
-            .until("the file to be listed", look)
-            .await
-            .ok()
-            .flatten()
+        client.waiter().until("the file to be listed", look).await.ok().flatten()
     }
 
     pub async fn remove(&self, client: &Client) -> pve::Result<()> {
-        let removed = client
-            .run(Method::DELETE, self.volume_path(), Params::new())
-            .await;
+        let removed = client.run(Method::DELETE, self.volume_path(), Params::new()).await;
         let Err(error) = removed else {
             client.forget_list(self.storage_path().sub("content"));
             return Ok(());
@@ -192,17 +167,8 @@ impl Stored {
 }
 
 /// Listing everything on a large storage can outlast the API's 30 s, so name a type where possible.
-pub async fn listing(
-    client: &Client,
-    storage: &Path,
-    content_type: Option<&str>,
-) -> pve::Result<Arc<Vec<Json>>> {
-    client
-        .shared_list(
-            storage.sub("content"),
-            Params::new().with_some("content", content_type),
-        )
-        .await
+pub async fn listing(client: &Client, storage: &Path, content_type: Option<&str>) -> pve::Result<Arc<Vec<Json>>> {
+    client.shared_list(storage.sub("content"), Params::new().with_some("content", content_type)).await
 }
 
 /// What follows the folder in a volume's id or name.

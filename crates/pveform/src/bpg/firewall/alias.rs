@@ -11,14 +11,8 @@ pub struct Alias;
 impl Handler for Alias {
     fn definition(&self) -> Definition {
         let fields = [
-            string("name")
-                .required()
-                .normalize(trimmed)
-                .doc("Name that rules and IP sets use."),
-            string("cidr")
-                .required()
-                .normalize(without_host_prefix)
-                .doc("IP address, or network in CIDR form."),
+            string("name").required().normalize(trimmed).doc("Name that rules and IP sets use."),
+            string("cidr").required().normalize(without_host_prefix).doc("IP address, or network in CIDR form."),
             comment(),
         ];
         Definition::sdk(

@@ -14,15 +14,8 @@ impl Handler for Group {
             .api("group")
             .required()
             .normalize(lower_case)
-            .pattern(
-                r"[a-z][a-z0-9_-]+",
-                "a letter, followed by letters, digits, - or _",
-            );
-        let fields = [
-            name.doc("Name of the group. Rules that use it follow a rename."),
-            comment(),
-            rules::field(),
-        ];
+            .pattern(r"[a-z][a-z0-9_-]+", "a letter, followed by letters, digits, - or _");
+        let fields = [name.doc("Name of the group. Rules that use it follow a rename."), comment(), rules::field()];
         let unused = scope::fields().map(|mut field| {
             field.replace = None;
             field.doc("Has no effect, as groups belong to the cluster.")
@@ -66,21 +59,12 @@ impl Collection for Group {
         rules::number(&mut plan.planned);
     }
 
-    async fn read_members(
-        &self,
-        cx: &Context,
-        path: &Path,
-        prior: &Value,
-        state: Value,
-    ) -> Result<Value> {
+    async fn read_members(&self, cx: &Context, path: &Path, prior: &Value, state: Value) -> Result<Value> {
         Ok(state.with("rule", rules::read(cx, path, prior).await?))
     }
 
     async fn write_members(&self, cx: &Context, path: &Path, wanted: &Value) -> Result<()> {
-        rules::List::open(cx, path)
-            .await?
-            .rewrite(rules::encode(wanted)?)
-            .await
+        rules::List::open(cx, path).await?.rewrite(rules::encode(wanted)?).await
     }
 
     fn import_id(&self, object: &Value) -> String {

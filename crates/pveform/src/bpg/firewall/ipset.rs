@@ -14,15 +14,8 @@ use crate::prelude::*;
 
 static ENTRY: LazyLock<Table> = LazyLock::new(|| {
     Table::from([
-        string("name")
-            .api("cidr")
-            .required()
-            .normalize(as_stored)
-            .doc("IP address, network in CIDR form, or alias."),
-        flag("nomatch")
-            .default(false)
-            .zero_means_unset()
-            .doc("Takes these addresses out of the set."),
+        string("name").api("cidr").required().normalize(as_stored).doc("IP address, network in CIDR form, or alias."),
+        flag("nomatch").default(false).zero_means_unset().doc("Takes these addresses out of the set."),
         comment(),
     ])
 });
@@ -32,15 +25,9 @@ pub struct IpSet;
 impl Handler for IpSet {
     fn definition(&self) -> Definition {
         let fields = [
-            string("name")
-                .required()
-                .normalize(lower_case)
-                .doc("Name of the set, which rules write as `+name`."),
+            string("name").required().normalize(lower_case).doc("Name of the set, which rules write as `+name`."),
             comment(),
-            blocks("cidr", ENTRY.clone())
-                .keyed_by("name")
-                .local()
-                .doc("An entry. Their order means nothing."),
+            blocks("cidr", ENTRY.clone()).keyed_by("name").local().doc("An entry. Their order means nothing."),
         ];
         Definition::sdk(
             "A set of addresses, in the cluster's firewall or a guest's.",
@@ -69,22 +56,13 @@ impl Collection for IpSet {
         scope::path(object, "ipset")
     }
 
-    async fn read_members(
-        &self,
-        cx: &Context,
-        path: &Path,
-        _prior: &Value,
-        state: Value,
-    ) -> Result<Value> {
+    async fn read_members(&self, cx: &Context, path: &Path, _prior: &Value, state: Value) -> Result<Value> {
         Ok(state.with("cidr", entries(cx, path).await?))
     }
 
     async fn write_members(&self, cx: &Context, path: &Path, wanted: &Value) -> Result<()> {
         let live = entries(cx, path).await?;
-        let mut live: BTreeMap<_, _> = live
-            .iter()
-            .map(|entry| (as_stored(entry["name"].text()), entry))
-            .collect();
+        let mut live: BTreeMap<_, _> = live.iter().map(|entry| (as_stored(entry["name"].text()), entry)).collect();
         // An exception comes before its network and goes after it, so the set is never wider than it was or will be.
         let mut writes = Vec::new();
         for entry in wanted["cidr"].items() {
@@ -118,20 +96,12 @@ impl Collection for IpSet {
 /// Each under the exact text that later calls must name it by.
 async fn entries(cx: &Context, path: &Path) -> Result<Vec<Value>> {
     let rows = cx.client()?.get_list(path, Params::new()).await?;
-    Ok(rows
-        .iter()
-        .map(|row| ENTRY.read_api(&row.into(), &Value::Null))
-        .collect())
+    Ok(rows.iter().map(|row| ENTRY.read_api(&row.into(), &Value::Null)).collect())
 }
 
 /// Proxmox masks host bits, compresses IPv6, and reads an alias without regard to case.
 fn as_stored(entry: &str) -> String {
     let entry = lower_case(entry);
-    let network = entry
-        .parse::<IpNet>()
-        .ok()
-        .or_else(|| entry.parse::<IpAddr>().ok().map(IpNet::from));
-    network.map_or(entry, |network| {
-        without_host_prefix(&network.trunc().to_string())
-    })
+    let network = entry.parse::<IpNet>().ok().or_else(|| entry.parse::<IpAddr>().ok().map(IpNet::from));
+    network.map_or(entry, |network| without_host_prefix(&network.trunc().to_string()))
 }

@@ -15,27 +15,15 @@ const POLICIES: [&str; 3] = ["ACCEPT", "DROP", "REJECT"];
 
 pub fn types() -> Vec<Registration> {
     vec![
-        Registration::resource(
-            "proxmox_virtual_environment_cluster_firewall",
-            options::cluster,
-        ),
+        Registration::resource("proxmox_virtual_environment_cluster_firewall", options::cluster),
         Registration::resource("proxmox_node_firewall", options::node).with_long_name(),
-        Registration::resource("proxmox_virtual_environment_firewall_options", || {
-            options::Guest
+        Registration::resource("proxmox_virtual_environment_firewall_options", || options::Guest),
+        Registration::resource("proxmox_virtual_environment_firewall_rules", || rules::Rules),
+        Registration::resource("proxmox_virtual_environment_cluster_firewall_security_group", || {
+            named::Named(group::Group)
         }),
-        Registration::resource("proxmox_virtual_environment_firewall_rules", || {
-            rules::Rules
-        }),
-        Registration::resource(
-            "proxmox_virtual_environment_cluster_firewall_security_group",
-            || named::Named(group::Group),
-        ),
-        Registration::resource("proxmox_virtual_environment_firewall_ipset", || {
-            named::Named(ipset::IpSet)
-        }),
-        Registration::resource("proxmox_virtual_environment_firewall_alias", || {
-            named::Named(alias::Alias)
-        }),
+        Registration::resource("proxmox_virtual_environment_firewall_ipset", || named::Named(ipset::IpSet)),
+        Registration::resource("proxmox_virtual_environment_firewall_alias", || named::Named(alias::Alias)),
     ]
 }
 
@@ -49,9 +37,7 @@ fn comment() -> Field {
 }
 
 fn log_level(name: &'static str) -> Field {
-    string(name).one_of([
-        "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug", "nolog",
-    ])
+    string(name).one_of(["emerg", "alert", "crit", "err", "warning", "notice", "info", "debug", "nolog"])
 }
 
 fn trimmed(text: &str) -> String {

@@ -14,11 +14,7 @@ pub trait Collection: Handler {
     /// The request that rewrites the row called `old` as `row`.
     fn edit(&self, list: Path, old: &str, _new: &str, row: Params) -> (Method, Path, Params) {
         let comment = row.get("comment").unwrap_or_default().to_owned();
-        (
-            Method::POST,
-            list,
-            row.with("rename", old).with("comment", comment),
-        )
+        (Method::POST, list, row.with("rename", old).with("comment", comment))
     }
 
     fn plan(&self, plan: &mut Plan) {
@@ -26,13 +22,7 @@ pub trait Collection: Handler {
     }
 
     /// `state` with the members that are at `path`.
-    async fn read_members(
-        &self,
-        _cx: &Context,
-        _path: &Path,
-        _prior: &Value,
-        state: Value,
-    ) -> Result<Value> {
+    async fn read_members(&self, _cx: &Context, _path: &Path, _prior: &Value, state: Value) -> Result<Value> {
         Ok(state)
     }
 
@@ -46,15 +36,8 @@ pub trait Collection: Handler {
     }
 
     fn import(&self, id: &str) -> Result<Value> {
-        let keys = id
-            .rsplit_once('/')
-            .and_then(|(owner, name)| Some(scope::parse(owner)?.with("name", name)));
-        keys.ok_or_else(|| {
-            invalid_import_id(
-                id,
-                "cluster/NAME, vm/NODE/ID/NAME or container/NODE/ID/NAME",
-            )
-        })
+        let keys = id.rsplit_once('/').and_then(|(owner, name)| Some(scope::parse(owner)?.with("name", name)));
+        keys.ok_or_else(|| invalid_import_id(id, "cluster/NAME, vm/NODE/ID/NAME or container/NODE/ID/NAME"))
     }
 }
 
@@ -82,53 +65,27 @@ impl<C: Collection> Resource for Named<C> {
 
     async fn create(&self, cx: &Context, change: &mut Change) -> Result<()> {
         let (list, name) = (self.0.list(&change.planned), change.planned["name"].text());
-        match write(
-            cx,
-            &list,
-            (Method::POST, list.clone(), row(cx, &change.planned)?),
-        )
-        .await?
-        {
+        match write(cx, &list, (Method::POST, list.clone(), row(cx, &change.planned)?)).await? {
             Err(error) if error.is(Kind::AlreadyExists) => {
-                let advice = format!(
-                    "Import it with the id {:?}, or choose another name.",
-                    self.0.import_id(&change.planned)
-                );
-                return Err(Diagnostic::error(
-                    format!("{} {name} already exists", cx.type_name()),
-                    advice,
-                )
-                .at("name"));
+                let advice =
+                    format!("Import it with the id {:?}, or choose another name.", self.0.import_id(&change.planned));
+                return Err(Diagnostic::error(format!("{} {name} already exists", cx.type_name()), advice).at("name"));
             }
-            Err(error)
-                if error.is(Kind::OutcomeUnknown) && find(cx, &list, name).await?.is_some() => {}
+            Err(error) if error.is(Kind::OutcomeUnknown) && find(cx, &list, name).await?.is_some() => {}
             outcome => outcome?,
         }
         change.state = change.planned.clone().with("id", name);
-        self.0
-            .write_members(cx, &list.join(name), &change.planned)
-            .await
+        self.0.write_members(cx, &list.join(name), &change.planned).await
     }
 
-    async fn read(
-        &self,
-        cx: &Context,
-        prior: &Value,
-        _private: &mut Private,
-    ) -> Result<Option<Value>> {
+    async fn read(&self, cx: &Context, prior: &Value, _private: &mut Private) -> Result<Option<Value>> {
         let list = self.0.list(prior);
         let Some(row) = find(cx, &list, prior["name"].text()).await? else {
             return Ok(None);
         };
         let state = cx.definition().table.read_api(&row, prior);
-        let (path, id) = (
-            list.join(state["name"].text()),
-            prior["id"].or(&state["name"]).clone(),
-        );
-        self.0
-            .read_members(cx, &path, prior, state.with("id", id))
-            .await
-            .map(Some)
+        let (path, id) = (list.join(state["name"].text()), prior["id"].or(&state["name"]).clone());
+        self.0.read_members(cx, &path, prior, state.with("id", id)).await.map(Some)
     }
 
     async fn update(&self, cx: &Context, change: &mut Change) -> Result<()> {
@@ -137,23 +94,18 @@ impl<C: Collection> Resource for Named<C> {
         if wanted != row(cx, &change.prior)? {
             match write(cx, &list, self.0.edit(list.clone(), old, new, wanted)).await? {
                 // State must not keep a name that is gone.
-                Err(error)
-                    if error.is(Kind::OutcomeUnknown) && find(cx, &list, old).await?.is_none() => {}
+                Err(error) if error.is(Kind::OutcomeUnknown) && find(cx, &list, old).await?.is_none() => {}
                 outcome => outcome?,
             }
             change.state = change.planned.clone();
         }
-        self.0
-            .write_members(cx, &list.join(new), &change.planned)
-            .await
+        self.0.write_members(cx, &list.join(new), &change.planned).await
     }
 
     async fn delete(&self, cx: &Context, state: &Value, _private: &Private) -> Result<()> {
         let (list, name) = (self.0.list(state), state["name"].text());
         if find(cx, &list, name).await?.is_some() {
-            self.0
-                .write_members(cx, &list.join(name), &Value::Null)
-                .await?;
+            self.0.write_members(cx, &list.join(name), &Value::Null).await?;
             write(cx, &list, (Method::DELETE, list.join(name), Params::new())).await??;
         }
         Ok(())
@@ -177,11 +129,7 @@ fn row(cx: &Context, object: &Value) -> Result<Params> {
     cx.definition().table.params(object)
 }
 
-async fn write(
-    cx: &Context,
-    list: &Path,
-    (method, path, params): (Method, Path, Params),
-) -> Result<pve::Result<()>> {
+async fn write(cx: &Context, list: &Path, (method, path, params): (Method, Path, Params)) -> Result<pve::Result<()>> {
     let client = cx.client()?;
     let outcome = client.request(method, path, params).await;
     client.forget_list(list);
@@ -190,16 +138,8 @@ async fn write(
 
 async fn find(cx: &Context, list: &Path, name: &str) -> Result<Option<Value>> {
     let rows = cx.client()?.shared_list(list, Params::new()).await?;
-    let key = cx
-        .definition()
-        .table
-        .field("name")
-        .map_or("name", |field| field.api_key());
+    let key = cx.definition().table.field("name").map_or("name", |field| field.api_key());
     pve::require_keys(&rows, &[key])?;
-    let is_it = |row: &&serde_json::Value| {
-        row[key]
-            .text()
-            .is_some_and(|own| own.eq_ignore_ascii_case(name))
-    };
+    let is_it = |row: &&serde_json::Value| row[key].text().is_some_and(|own| own.eq_ignore_ascii_case(name));
     Ok(rows.iter().find(is_it).map(Value::from))
 }

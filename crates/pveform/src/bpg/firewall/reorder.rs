@@ -42,32 +42,14 @@ impl Step {
 
 pub fn steps(live: &[Rule], wanted: &[Rule]) -> Vec<Step> {
     // Each rule as it stands, with its index in `wanted` if it stays.
-    let mut list: Vec<_> = partners(live, wanted)
-        .into_iter()
-        .zip(live.iter().cloned())
-        .collect();
-    let settled = already_in_order(
-        &list
-            .iter()
-            .filter_map(|(index, _)| *index)
-            .collect::<Vec<_>>(),
-    );
-    let position = |list: &[(Option<usize>, Rule)], index| {
-        list.iter().position(|(own, _)| *own == Some(index))
-    };
+    let mut list: Vec<_> = partners(live, wanted).into_iter().zip(live.iter().cloned()).collect();
+    let settled = already_in_order(&list.iter().filter_map(|(index, _)| *index).collect::<Vec<_>>());
+    let position = |list: &[(Option<usize>, Rule)], index| list.iter().position(|(own, _)| *own == Some(index));
     // Among the leading rules that share one verdict, order decides nothing.
-    let alike = wanted
-        .iter()
-        .take_while(|rule| rule.get("action") == wanted[0].get("action"))
-        .count();
+    let alike = wanted.iter().take_while(|rule| rule.get("action") == wanted[0].get("action")).count();
 
     let mut steps = Vec::new();
-    for (index, rule) in wanted
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|(index, _)| !settled.contains(index))
-    {
+    for (index, rule) in wanted.iter().enumerate().rev().filter(|(index, _)| !settled.contains(index)) {
         let from = position(&list, index).unwrap_or_else(|| {
             let mut rule = rule.clone();
             if index >= alike {
@@ -85,16 +67,10 @@ pub fn steps(live: &[Rule], wanted: &[Rule]) -> Vec<Step> {
     }
     // Rules take effect from the top down and go from the bottom up, so none is ever without those above it.
     for (position, (index, rule)) in list.iter().enumerate() {
-        let edited = index
-            .map(|index| &wanted[index])
-            .filter(|wanted| *wanted != rule);
+        let edited = index.map(|index| &wanted[index]).filter(|wanted| *wanted != rule);
         steps.extend(edited.map(|wanted| Step::Edit(position, wanted.clone())));
     }
-    let obsolete = list
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|(_, (index, _))| index.is_none());
+    let obsolete = list.iter().enumerate().rev().filter(|(_, (index, _))| index.is_none());
     steps.extend(obsolete.map(|(position, _)| Step::Delete(position)));
     steps
 }
@@ -105,26 +81,14 @@ fn partners(live: &[Rule], wanted: &[Rule]) -> Vec<Option<usize>> {
     let mut unmatched: BTreeSet<_> = (0..wanted.len()).collect();
     for ignored in [&[][..], &DETAILS] {
         let essence = |rule: &Rule| -> Rule {
-            rule.clone()
-                .into_iter()
-                .filter(|(key, _)| !ignored.contains(&key.as_str()))
-                .collect()
+            rule.clone().into_iter().filter(|(key, _)| !ignored.contains(&key.as_str())).collect()
         };
         let mut candidates: HashMap<_, VecDeque<_>> = HashMap::new();
         for index in &unmatched {
-            candidates
-                .entry(essence(&wanted[*index]))
-                .or_default()
-                .push_back(*index);
+            candidates.entry(essence(&wanted[*index])).or_default().push_back(*index);
         }
-        for (partner, rule) in partners
-            .iter_mut()
-            .zip(live)
-            .filter(|(partner, _)| partner.is_none())
-        {
-            *partner = candidates
-                .get_mut(&essence(rule))
-                .and_then(VecDeque::pop_front);
+        for (partner, rule) in partners.iter_mut().zip(live).filter(|(partner, _)| partner.is_none()) {
+            *partner = candidates.get_mut(&essence(rule)).and_then(VecDeque::pop_front);
             partner.map(|index| unmatched.remove(&index));
         }
     }
@@ -136,12 +100,8 @@ fn already_in_order(order: &[usize]) -> BTreeSet<usize> {
     let mut sorted = order.to_vec();
     sorted.sort_unstable();
     let operations = capture_diff_slices(Algorithm::Myers, order, &sorted);
-    let common = operations
-        .iter()
-        .filter(|operation| matches!(operation, DiffOp::Equal { .. }));
-    common
-        .flat_map(|operation| order[operation.old_range()].iter().copied())
-        .collect()
+    let common = operations.iter().filter(|operation| matches!(operation, DiffOp::Equal { .. }));
+    common.flat_map(|operation| order[operation.old_range()].iter().copied()).collect()
 }
 
 fn shift<T>(list: &mut Vec<T>, from: usize, before: usize) {
@@ -167,18 +127,11 @@ mod tests {
     fn any_list_becomes_any_other_and_shared_rules_are_never_absent() {
         let mut rng = fastrand::Rng::with_seed(44);
         for _ in 0..500 {
-            let [mut list, wanted] =
-                [(); 2].map(|()| {
-                    let length = rng.usize(..9);
-                    Vec::from_iter((0..length).map(|_| {
-                        rule(["ACCEPT", "DROP"][rng.usize(..2)], rng.u8(..4), rng.u8(..2))
-                    }))
-                });
-            let shared: Vec<_> = list
-                .iter()
-                .filter(|rule| wanted.contains(rule))
-                .cloned()
-                .collect();
+            let [mut list, wanted] = [(); 2].map(|()| {
+                let length = rng.usize(..9);
+                Vec::from_iter((0..length).map(|_| rule(["ACCEPT", "DROP"][rng.usize(..2)], rng.u8(..4), rng.u8(..2))))
+            });
+            let shared: Vec<_> = list.iter().filter(|rule| wanted.contains(rule)).cloned().collect();
             for step in steps(&list, &wanted) {
                 step.apply(&mut list);
                 assert!(shared.iter().all(|rule| list.contains(rule)));
@@ -193,10 +146,7 @@ mod tests {
         for mut list in [vec![], vec![admit.clone()]] {
             for step in steps(&list, &[admit.clone(), drop_all.clone()]) {
                 step.apply(&mut list);
-                assert_ne!(
-                    list.iter().find(|rule| rule["enable"] == ["1"]),
-                    Some(&drop_all)
-                );
+                assert_ne!(list.iter().find(|rule| rule["enable"] == ["1"]), Some(&drop_all));
             }
         }
     }

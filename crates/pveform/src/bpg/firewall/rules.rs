@@ -9,25 +9,27 @@ use super::{POLICIES, comment, log_level, lower_case, scope, trimmed};
 use crate::prelude::*;
 
 /// What a rule that includes a security group cannot have.
-const NOT_FOR_GROUPS: [&str; 9] = [
-    "type", "action", "source", "dest", "proto", "sport", "dport", "macro", "log",
-];
+const NOT_FOR_GROUPS: [&str; 9] = ["type", "action", "source", "dest", "proto", "sport", "dport", "macro", "log"];
 
 static RULE: LazyLock<Table> = LazyLock::new(|| {
     let text = |name| string(name).default("").normalize(trimmed);
-    let list = |name| {
-        text(name).normalize(|list| list.split(',').map(str::trim).collect::<Vec<_>>().join(","))
-    };
+    let list = |name| text(name).normalize(|list| list.split(',').map(str::trim).collect::<Vec<_>>().join(","));
     Table::from([
         int("pos").computed().doc("Position in the list, from 0."),
-        text("security_group").normalize(lower_case).unsent().doc("Group whose rules go here, in place of `type` and `action`."),
+        text("security_group")
+            .normalize(lower_case)
+            .unsent()
+            .doc("Group whose rules go here, in place of `type` and `action`."),
         text("type").one_of(["in", "out", "forward"]).doc("Direction of the traffic."),
         text("action").one_of(POLICIES).doc("What happens to traffic that matches."),
         flag("enabled").api("enable").default(true).absent(false).doc("Whether the rule is in force."),
         text("iface").doc("Interface that the rule is limited to: `netN` for a guest."),
-        text("macro").same_if(|a, b| a.text().eq_ignore_ascii_case(b.text())).doc("One of Proxmox's named services, such as `SSH`."),
+        text("macro")
+            .same_if(|a, b| a.text().eq_ignore_ascii_case(b.text()))
+            .doc("One of Proxmox's named services, such as `SSH`."),
         text("proto").doc("Protocol, by name or number."),
-        list("source").doc("Source: addresses or networks separated by commas, a range, an alias, or `+` and an IP set."),
+        list("source")
+            .doc("Source: addresses or networks separated by commas, a range, an alias, or `+` and an IP set."),
         list("dest").doc("Destination, in the form of `source`."),
         list("sport").doc("Source ports: numbers, service names or ranges such as `80:85`, separated by commas."),
         list("dport").doc("Destination ports, in the form of `sport`."),
@@ -71,34 +73,20 @@ impl Resource for Rules {
     }
 
     async fn create(&self, cx: &Context, change: &mut Change) -> Result<()> {
-        let (list, wanted) = (
-            List::open(cx, &scope::path(&change.planned, "rules")).await?,
-            encode(&change.planned)?,
-        );
+        let (list, wanted) = (List::open(cx, &scope::path(&change.planned, "rules")).await?, encode(&change.planned)?);
         if !list.rules.is_empty() && list.rules != wanted {
             let id = scope::import_id(&change.planned);
             let advice = format!(
                 "This resource manages the whole list. Import it with the id {id:?}, or remove its rules first."
             );
-            return Err(Diagnostic::error(
-                format!("Existing rules detected in the firewall of {id}"),
-                advice,
-            ));
+            return Err(Diagnostic::error(format!("Existing rules detected in the firewall of {id}"), advice));
         }
         change.state = scope::with_id(change.planned.clone(), "rule", "rules");
         list.rewrite(wanted).await
     }
 
-    async fn read(
-        &self,
-        cx: &Context,
-        state: &Value,
-        _private: &mut Private,
-    ) -> Result<Option<Value>> {
-        Ok(Some(state.clone().with(
-            "rule",
-            read(cx, &scope::path(state, "rules"), state).await?,
-        )))
+    async fn read(&self, cx: &Context, state: &Value, _private: &mut Private) -> Result<Option<Value>> {
+        Ok(Some(state.clone().with("rule", read(cx, &scope::path(state, "rules"), state).await?)))
     }
 
     async fn update(&self, cx: &Context, change: &mut Change) -> Result<()> {
@@ -108,16 +96,8 @@ impl Resource for Rules {
 
     /// A rule that was added since the plan was made stays.
     async fn delete(&self, cx: &Context, state: &Value, _private: &Private) -> Result<()> {
-        let (list, ours) = (
-            List::open(cx, &scope::path(state, "rules")).await?,
-            encode(state)?,
-        );
-        let others = list
-            .rules
-            .iter()
-            .filter(|rule| !ours.contains(rule))
-            .cloned()
-            .collect();
+        let (list, ours) = (List::open(cx, &scope::path(state, "rules")).await?, encode(state)?);
+        let others = list.rules.iter().filter(|rule| !ours.contains(rule)).cloned().collect();
         list.rewrite(others).await
     }
 
@@ -129,27 +109,17 @@ impl Resource for Rules {
 }
 
 pub fn field() -> Field {
-    blocks("rule", RULE.clone())
-        .local()
-        .doc("A rule. The first that matches decides.")
+    blocks("rule", RULE.clone()).local().doc("A rule. The first that matches decides.")
 }
 
 pub fn validate(call: &Call, config: &Value) -> Result<()> {
-    for (index, rule) in config["rule"]
-        .items()
-        .iter()
-        .enumerate()
-        .filter(|(_, rule)| rule.is_set())
-    {
+    for (index, rule) in config["rule"].items().iter().enumerate().filter(|(_, rule)| rule.is_set()) {
         let place = tf_plugin::Path::from("rule").index(index);
-        if rule["security_group"].is_zero() && (rule["type"].is_zero() || rule["action"].is_zero())
-        {
+        if rule["security_group"].is_zero() && (rule["type"].is_zero() || rule["action"].is_zero()) {
             let advice = "Give it either security_group, or both type and action.";
             return Err(Diagnostic::error(format!("{place} is incomplete"), advice).at(place));
         }
-        let unused = NOT_FOR_GROUPS
-            .iter()
-            .find(|name| rule[**name].non_empty().is_some());
+        let unused = NOT_FOR_GROUPS.iter().find(|name| rule[**name].non_empty().is_some());
         if let (Some(group), Some(name)) = (rule["security_group"].non_empty(), unused) {
             call.warn(
                 format!("{place}.{name} has no effect"),
@@ -161,10 +131,7 @@ pub fn validate(call: &Call, config: &Value) -> Result<()> {
 }
 
 pub fn number(planned: &mut Value) {
-    for (position, rule) in (0i64..)
-        .zip(planned.items_mut("rule"))
-        .filter(|(_, rule)| rule.is_set())
-    {
+    for (position, rule) in (0i64..).zip(planned.items_mut("rule")).filter(|(_, rule)| rule.is_set()) {
         rule.set("pos", position);
     }
 }
@@ -178,9 +145,7 @@ pub async fn read(cx: &Context, path: &Path, prior: &Value) -> Result<Value> {
             return rule;
         }
         // Proxmox drops these, which is no change.
-        NOT_FOR_GROUPS
-            .iter()
-            .fold(rule, |rule, name| rule.with(*name, &written[*name]))
+        NOT_FOR_GROUPS.iter().fold(rule, |rule, name| rule.with(*name, &written[*name]))
     };
     Ok(rows.iter().enumerate().map(block).collect())
 }
@@ -194,14 +159,10 @@ fn encode_one(block: &Value) -> Result<Rule> {
     let block = RULE.canonical(block.clone());
     let mut rule = RULE.to_api(&block, &Value::Null)?;
     // Proxmox takes a macro in any case, and returns its own spelling.
-    rule.entry("macro".into())
-        .and_modify(|name| *name = vec![name.concat().to_lowercase()]);
+    rule.entry("macro".into()).and_modify(|name| *name = vec![name.concat().to_lowercase()]);
     if let Some(group) = block["security_group"].non_empty() {
         rule.retain(|key, _| !NOT_FOR_GROUPS.contains(&key.as_str()));
-        rule.extend([
-            ("type".into(), vec!["group".into()]),
-            ("action".into(), vec![group.into()]),
-        ]);
+        rule.extend([("type".into(), vec!["group".into()]), ("action".into(), vec![group.into()])]);
     }
     Ok(rule)
 }
@@ -226,20 +187,10 @@ pub struct List {
 impl List {
     pub async fn open(cx: &Context, path: &Path) -> Result<Self> {
         let client = cx.client()?;
-        let turn = client
-            .acquire(Contended::Named(path.to_string(), 1))
-            .await?;
+        let turn = client.acquire(Contended::Named(path.to_string(), 1)).await?;
         let rows = client.get_list(path, Params::new()).await?;
-        let rules = rows
-            .iter()
-            .map(|row| encode_one(&decode(row)))
-            .collect::<Result<_>>()?;
-        Ok(Self {
-            client,
-            path: path.clone(),
-            rules,
-            _turn: turn,
-        })
+        let rules = rows.iter().map(|row| encode_one(&decode(row))).collect::<Result<_>>()?;
+        Ok(Self { client, path: path.clone(), rules, _turn: turn })
     }
 
     pub async fn rewrite(mut self, wanted: Vec<Rule>) -> Result<()> {
@@ -247,26 +198,15 @@ impl List {
             match &step {
                 Step::Insert(rule) => self.insert(rule).await?,
                 Step::Move { from, before } => {
-                    self.touch(
-                        Method::PUT,
-                        *from,
-                        Params::new().with("moveto", before.to_string()),
-                    )
-                    .await?
+                    self.touch(Method::PUT, *from, Params::new().with("moveto", before.to_string())).await?
                 }
                 Step::Edit(position, rule) => {
-                    let unset: Vec<_> = self.rules[*position]
-                        .keys()
-                        .filter(|key| !rule.contains_key(*key))
-                        .cloned()
-                        .collect();
-                    let changes = params(rule)
-                        .with_some("delete", (!unset.is_empty()).then(|| unset.join(",")));
+                    let unset: Vec<_> =
+                        self.rules[*position].keys().filter(|key| !rule.contains_key(*key)).cloned().collect();
+                    let changes = params(rule).with_some("delete", (!unset.is_empty()).then(|| unset.join(",")));
                     self.touch(Method::PUT, *position, changes).await?
                 }
-                Step::Delete(position) => {
-                    self.touch(Method::DELETE, *position, Params::new()).await?
-                }
+                Step::Delete(position) => self.touch(Method::DELETE, *position, Params::new()).await?,
             }
             step.apply(&mut self.rules);
         }
@@ -274,18 +214,11 @@ impl List {
     }
 
     async fn insert(&self, rule: &Rule) -> Result<()> {
-        let settings = rule
-            .iter()
-            .filter(|(key, _)| *key != "enable")
-            .map(|(key, value)| format!("{key}={}", value.concat()));
-        let summary = format!(
-            "Could not add the rule {}",
-            settings.collect::<Vec<_>>().join(" ")
-        );
+        let settings =
+            rule.iter().filter(|(key, _)| *key != "enable").map(|(key, value)| format!("{key}={}", value.concat()));
+        let summary = format!("Could not add the rule {}", settings.collect::<Vec<_>>().join(" "));
         let outcome = self.client.post(&self.path, params(rule)).await;
-        outcome
-            .map(drop)
-            .map_err(|error| Diagnostic::from(error).context(summary).at("rule"))
+        outcome.map(drop).map_err(|error| Diagnostic::from(error).context(summary).at("rule"))
     }
 
     /// Writes to the rule at `position`, under a digest that proves it to be the one we mean.
@@ -296,18 +229,9 @@ impl List {
             let detail = format!(
                 "Rule {position} is not the one that was there a moment ago, so it was left alone. Apply again."
             );
-            return Err(Diagnostic::error(
-                format!("Somebody else is editing {}", self.path),
-                detail,
-            ));
+            return Err(Diagnostic::error(format!("Somebody else is editing {}", self.path), detail));
         }
-        self.client
-            .request(
-                method,
-                path,
-                params.with_some("digest", row["digest"].text()),
-            )
-            .await?;
+        self.client.request(method, path, params.with_some("digest", row["digest"].text())).await?;
         Ok(())
     }
 }

@@ -11,14 +11,7 @@ const PLUGIN: &str = "/cluster/acme/plugins/{plugin}";
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 
 pub fn account() -> Generic {
-    let binding = |name, key, other| {
-        string(name)
-            .api(key)
-            .sensitive()
-            .unreadable()
-            .replace()
-            .requires(other)
-    };
+    let binding = |name, key, other| string(name).api(key).sensitive().unreadable().replace().requires(other);
     let definition = Definition::framework(
         "An account with an ACME authority. It needs the password of `root@pam`. Destroying it deactivates the account for good.",
         [
@@ -53,10 +46,7 @@ pub fn account() -> Generic {
 pub fn account_lookup() -> Lookup {
     let details = [
         list(string("contact")).doc("Contacts, as `mailto:` URLs."),
-        string("created_at")
-            .api("createdAt")
-            .absent("")
-            .doc("When the account was registered."),
+        string("created_at").api("createdAt").absent("").doc("When the account was registered."),
         string("status").doc("`valid`, `deactivated` or `revoked`."),
     ];
     let name = string("name").doc("Name of the account in Proxmox. By default `default`.");
@@ -65,9 +55,7 @@ pub fn account_lookup() -> Lookup {
         nested("account", details).doc("What the authority holds."),
         string("directory").doc("URL of the authority's directory."),
         string("location").doc("URL of the account."),
-        string("tos")
-            .absent("")
-            .doc("URL of the terms of service that were accepted."),
+        string("tos").absent("").doc("URL of the terms of service that were accepted."),
     ];
     Generic::new(ACCOUNT, Definition::framework("", fields))
         .hooks(NamedOrDefault)
@@ -76,9 +64,7 @@ pub fn account_lookup() -> Lookup {
 }
 
 pub fn account_listing() -> Listing {
-    account()
-        .listing("The names of all ACME accounts.")
-        .set_column("accounts", "name")
+    account().listing("The names of all ACME accounts.").set_column("accounts", "name")
 }
 
 pub fn dns_plugin() -> Generic {
@@ -87,10 +73,19 @@ pub fn dns_plugin() -> Generic {
         [
             entry_name("plugin").api("id").doc("Name of the plugin."),
             string("api").required().doc("DNS service, by its name in acme.sh, such as `cf`."),
-            variables("data").doc("The service's settings, such as `CF_Token`. They are shown in plans, unless marked `sensitive`."),
+            variables("data")
+                .doc("The service's settings, such as `CF_Token`. They are shown in plans, unless marked `sensitive`."),
             flag("disable").zero_means_unset().doc("Switches the plugin off."),
-            int("validation_delay").api("validation-delay").default(30).range(0..=172_800).doc("Seconds that DNS gets before the authority looks."),
-            string("digest").optional_computed().volatile().unsent().doc("Checksum of all plugins' settings. If it is set, an update fails once they have changed."),
+            int("validation_delay")
+                .api("validation-delay")
+                .default(30)
+                .range(0..=172_800)
+                .doc("Seconds that DNS gets before the authority looks."),
+            string("digest")
+                .optional_computed()
+                .volatile()
+                .unsent()
+                .doc("Checksum of all plugins' settings. If it is set, an update fails once they have changed."),
         ],
     )
     .example(
@@ -102,73 +97,45 @@ pub fn dns_plugin() -> Generic {
     )
     .import_id("cloudflare")
     .with_write_only("data");
-    Generic::new(PLUGIN, definition)
-        .constant("type", "dns")
-        .hooks(DnsPlugin)
+    Generic::new(PLUGIN, definition).constant("type", "dns").hooks(DnsPlugin)
 }
 
 pub fn plugin_lookup() -> Lookup {
-    any_plugin()
-        .lookup("One ACME plugin.")
-        .for_example("plugin", "standalone")
+    any_plugin().lookup("One ACME plugin.").for_example("plugin", "standalone")
 }
 
 pub fn plugin_listing() -> Listing {
-    any_plugin()
-        .listing("All ACME plugins.")
-        .rows("plugins", "The plugins, in the order of their names.")
+    any_plugin().listing("All ACME plugins.").rows("plugins", "The plugins, in the order of their names.")
 }
 
 fn any_plugin() -> Generic {
-    let own = [
-        string("plugin").doc("Name of the plugin."),
-        string("type").doc("`dns` or `standalone`."),
-    ];
-    let shared = dns_plugin()
-        .showing("api data validation_delay digest")
-        .definition
-        .table;
+    let own = [string("plugin").doc("Name of the plugin."), string("type").doc("`dns` or `standalone`.")];
+    let shared = dns_plugin().showing("api data validation_delay digest").definition.table;
     Generic::new(
         PLUGIN,
-        Definition::framework(
-            "",
-            Table::from_iter(own.into_iter().chain(shared.fields().iter().cloned())),
-        ),
+        Definition::framework("", Table::from_iter(own.into_iter().chain(shared.fields().iter().cloned()))),
     )
 }
 
 /// Lines of `name=value`, which are sent in Base64 and come back as text.
 fn variables(name: &'static str) -> Field {
     fn to_api(variables: &Value) -> Value {
-        let lines = variables
-            .entries()
-            .filter(|(_, value)| value.is_set())
-            .map(|(name, value)| format!("{name}={value}"));
-        BASE64_STANDARD
-            .encode(lines.collect::<Vec<_>>().join("\n"))
-            .into()
+        let lines =
+            variables.entries().filter(|(_, value)| value.is_set()).map(|(name, value)| format!("{name}={value}"));
+        BASE64_STANDARD.encode(lines.collect::<Vec<_>>().join("\n")).into()
     }
     fn from_api(text: &Value) -> Value {
         Value::object(
-            text.text()
-                .lines()
-                .filter_map(|line| line.split_once('='))
-                .map(|(name, value)| (name, value.into())),
+            text.text().lines().filter_map(|line| line.split_once('=')).map(|(name, value)| (name, value.into())),
         )
     }
     let is_one_line = |value: &Value| {
-        if value.text().contains(['\r', '\n']) {
-            Err("It must be a single line.".into())
-        } else {
-            Ok(())
-        }
+        if value.text().contains(['\r', '\n']) { Err("It must be a single line.".into()) } else { Ok(()) }
     };
-    map(string(name)
-        .normalize(|value| value.trim_end_matches(['\r', '\n']).into())
-        .check(is_one_line))
-    .keys(r"[^\s=]+", "a name without spaces or `=`")
-    .api("data")
-    .convert(to_api, from_api)
+    map(string(name).normalize(|value| value.trim_end_matches(['\r', '\n']).into()).check(is_one_line))
+        .keys(r"[^\s=]+", "a name without spaces or `=`")
+        .api("data")
+        .convert(to_api, from_api)
 }
 
 struct Account;
@@ -182,27 +149,14 @@ impl Hooks for Account {
 
     async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {
         Ok(generic.fetch(cx, prior).await?.map(|reply| {
-            let addresses: Vec<_> = reply["account"]["contact"]
-                .strings()
-                .map(|url| url.trim_start_matches("mailto:"))
-                .collect();
+            let addresses: Vec<_> =
+                reply["account"]["contact"].strings().map(|url| url.trim_start_matches("mailto:")).collect();
             // Some authorities, Let's Encrypt among them, keep no contacts.
-            let contact = if addresses.is_empty() {
-                prior["contact"].clone()
-            } else {
-                addresses.join(",").into()
-            };
+            let contact = if addresses.is_empty() { prior["contact"].clone() } else { addresses.join(",").into() };
             let is_import = prior["contact"].is_null();
-            let prior = if is_import {
-                &prior.clone().with("tos", &reply["tos"])
-            } else {
-                prior
-            };
+            let prior = if is_import { &prior.clone().with("tos", &reply["tos"]) } else { prior };
             generic.state_from(
-                &reply
-                    .clone()
-                    .with("contact", contact)
-                    .with("created_at", &reply["account"]["createdAt"]),
+                &reply.clone().with("contact", contact).with("created_at", &reply["account"]["createdAt"]),
                 prior,
             )
         }))
@@ -215,10 +169,7 @@ struct NamedOrDefault;
 impl Hooks for NamedOrDefault {
     async fn read(&self, generic: &Generic, cx: &Context, config: &Value) -> Result<Option<Value>> {
         let keys = Value::empty().with("name", config["name"].non_empty().unwrap_or("default"));
-        Ok(generic
-            .read_state(cx, &keys)
-            .await?
-            .map(|found| found.with("name", &config["name"])))
+        Ok(generic.read_state(cx, &keys).await?.map(|found| found.with("name", &config["name"])))
     }
 }
 
@@ -230,27 +181,12 @@ impl Hooks for DnsPlugin {
     async fn read(&self, generic: &Generic, cx: &Context, prior: &Value) -> Result<Option<Value>> {
         let is_hidden = prior["api"].is_set() && prior["data"].is_null();
         let found = generic.read_state(cx, prior).await?;
-        Ok(found.map(|state| {
-            if is_hidden {
-                state.with("data", Value::Null)
-            } else {
-                state
-            }
-        }))
+        Ok(found.map(|state| if is_hidden { state.with("data", Value::Null) } else { state }))
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         if request.operation == Operation::Update {
-            request.params.extend(
-                change.config["digest"]
-                    .non_empty()
-                    .map(|digest| ("digest", digest)),
-            );
+            request.params.extend(change.config["digest"].non_empty().map(|digest| ("digest", digest)));
         }
         request.send(cx, change).await.map(drop)
     }

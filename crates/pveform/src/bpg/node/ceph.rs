@@ -60,18 +60,10 @@ struct Ceph;
 
 /// The pools in Ceph that the resource stands for, the one with the data first.
 async fn members(cx: &Context, state: &Value) -> Result<Vec<Value>> {
-    let all = cx
-        .client()?
-        .get_list(
-            path!("/nodes/{}/ceph/pool", state["node_name"]),
-            Params::new(),
-        )
-        .await?;
+    let all = cx.client()?.get_list(path!("/nodes/{}/ceph/pool", state["node_name"]), Params::new()).await?;
     pve::require_keys(&all, &["pool_name"])?;
     let called = |suffix: &str| {
-        all.iter()
-            .find(|pool| pool["pool_name"] == format!("{}{suffix}", state["name"]))
-            .map(Value::from)
+        all.iter().find(|pool| pool["pool_name"] == format!("{}{suffix}", state["name"])).map(Value::from)
     };
     let data = called("-data").filter(|pool| pool["type"] == "erasure");
     Ok(match called("") {
@@ -93,25 +85,15 @@ impl DataPool for Ceph {
             return Ok(None);
         };
         let applications = &data["application_metadata"];
-        let application = applications
-            .entries()
-            .map(|(name, _)| name)
-            .min_by_key(|name| prior["application"] != *name);
-        let mut reply = data
-            .clone()
-            .with("application", application)
-            .with("crush_rule", &replicated["crush_rule_name"]);
-        reply = reply
-            .with("size", &replicated["size"])
-            .with("min_size", &replicated["min_size"]);
+        let application = applications.entries().map(|(name, _)| name).min_by_key(|name| prior["application"] != *name);
+        let mut reply =
+            data.clone().with("application", application).with("crush_rule", &replicated["crush_rule_name"]);
+        reply = reply.with("size", &replicated["size"]).with("min_size", &replicated["min_size"]);
         if data["pg_autoscale_mode"] == "on" && prior["pg_num"].is_set() {
             reply.set("pg_num", &prior["pg_num"]);
         }
         // Targets that the state does not hold are somebody else's, and only an import shows them.
-        for target in TARGETS
-            .into_iter()
-            .filter(|target| prior["id"].is_set() && prior[*target].is_null())
-        {
+        for target in TARGETS.into_iter().filter(|target| prior["id"].is_set() && prior[*target].is_null()) {
             reply.take(target);
         }
         Ok(Some(generic.state_from(&reply, prior)))
@@ -119,10 +101,7 @@ impl DataPool for Ceph {
 
     /// Proxmox itself looks for images, but only through storages that are still defined.
     async fn contents(&self, cx: &Context, state: &Value) -> Result<Option<String>> {
-        Ok(members(cx, state)
-            .await?
-            .iter()
-            .find_map(|pool| bytes_in_words(&pool["bytes_used"])))
+        Ok(members(cx, state).await?.iter().find_map(|pool| bytes_in_words(&pool["bytes_used"])))
     }
 
     /// Proxmox would make the pool first, and then fail on the storage. A replaced pool leaves its storage behind.
@@ -135,28 +114,16 @@ impl DataPool for Ceph {
         let Some(storage) = storages.iter().find(|storage| storage["storage"] == name) else {
             return Ok(());
         };
-        let pool = if is_coded {
-            format!("{name}-metadata")
-        } else {
-            name.into()
-        };
+        let pool = if is_coded { format!("{name}-metadata") } else { name.into() };
         if storage["type"] != "rbd" || storage["pool"] != pool || !storage["monhost"].is_null() {
             let advice = "It is not on this pool. Remove it, choose another name, or set add_storages = false.";
-            return Err(
-                Diagnostic::error(format!("The storage {name} already exists"), advice)
-                    .at("add_storages"),
-            );
+            return Err(Diagnostic::error(format!("The storage {name} already exists"), advice).at("add_storages"));
         }
         params.set("add_storages", false);
         Ok(())
     }
 
-    async fn change(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn change(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         let state = change.planned.or(&change.prior).clone();
         if request.operation == Operation::Delete {
             let options = [
@@ -164,25 +131,15 @@ impl DataPool for Ceph {
                 ("remove_storages", "remove_storages"),
                 ("remove_ecprofile", "remove_ecprofile"),
             ];
-            request
-                .params
-                .extend(options.map(|(key, name)| (key, state[name].is_true())));
+            request.params.extend(options.map(|(key, name)| (key, state[name].is_true())));
         }
-        let path_of = |pool: &Value| {
-            path!(
-                "/nodes/{}/ceph/pool/{}",
-                state["node_name"],
-                pool["pool_name"]
-            )
-        };
+        let path_of = |pool: &Value| path!("/nodes/{}/ceph/pool/{}", state["node_name"], pool["pool_name"]);
         let members = members(cx, &state).await?;
         if let [data, _] = &members[..] {
             let mut own = request.params.clone();
             REPLICATION.iter().for_each(|key| own.remove(key));
             if !own.is_empty() {
-                cx.client()?
-                    .run(request.method.clone(), path_of(data), own)
-                    .await?;
+                cx.client()?.run(request.method.clone(), path_of(data), own).await?;
             }
             request.params.remove("pg_num");
             request.is_needed &= !request.params.is_empty();
@@ -202,12 +159,8 @@ impl Handler for Status {
             id(),
             string("node_name").doc("Node to ask. By default the one that the provider talks to."),
             string("fsid").computed().doc("Id of the Ceph cluster."),
-            string("health_status")
-                .computed()
-                .doc("`HEALTH_OK`, `HEALTH_WARN` or `HEALTH_ERR`."),
-            list(string("quorum_names"))
-                .computed()
-                .doc("Monitors that are in the quorum."),
+            string("health_status").computed().doc("`HEALTH_OK`, `HEALTH_WARN` or `HEALTH_ERR`."),
+            list(string("quorum_names")).computed().doc("Monitors that are in the quorum."),
         ];
         Definition::framework("The health of the Ceph cluster.", fields)
     }
@@ -218,13 +171,9 @@ impl DataSource for Status {
     async fn read(&self, cx: &Context, config: &Value) -> Result<Value> {
         let path = config["node_name"]
             .non_empty()
-            .map_or("/cluster/ceph/status".into(), |node| {
-                path!("/nodes/{}/ceph/status", node)
-            });
+            .map_or("/cluster/ceph/status".into(), |node| path!("/nodes/{}/ceph/status", node));
         let reply = Value::from(cx.client()?.get(path, Params::new()).await?);
         let state = cx.definition().table.read_api(&reply, &Value::Null);
-        Ok(state
-            .with("id", reply["fsid"].as_str())
-            .with("health_status", reply["health"]["status"].as_str()))
+        Ok(state.with("id", reply["fsid"].as_str()).with("health_status", reply["health"]["status"].as_str()))
     }
 }

@@ -48,21 +48,15 @@ pub fn certificate() -> Generic {
 }
 
 fn pem(name: &'static str) -> Field {
-    string(name).normalize(tidy).pattern(
-        r"(?s)(-----BEGIN .*-----END .*)?",
-        "in PEM, from a `-----BEGIN` line to an `-----END` line",
-    )
+    string(name)
+        .normalize(tidy)
+        .pattern(r"(?s)(-----BEGIN .*-----END .*)?", "in PEM, from a `-----BEGIN` line to an `-----END` line")
 }
 
 /// Without the text that precedes it, indentation, blank lines or carriage returns.
 fn tidy(pem: &str) -> String {
-    let lines = pem[pem.find("-----BEGIN").unwrap_or(0)..]
-        .lines()
-        .map(str::trim);
-    lines
-        .filter(|line| !line.is_empty())
-        .flat_map(|line| [line, "\n"])
-        .collect()
+    let lines = pem[pem.find("-----BEGIN").unwrap_or(0)..].lines().map(str::trim);
+    lines.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()
 }
 
 /// The file that the node is to hold.
@@ -72,26 +66,13 @@ fn bundle(state: &Value) -> String {
 
 /// What Proxmox tells of the node's custom certificate, whether it was uploaded or ordered.
 pub(super) async fn installed(cx: &Context, state: &Value) -> Result<Option<Value>> {
-    let all = cx
-        .client()?
-        .get_list(
-            path!("/nodes/{}/certificates/info", state["node_name"]),
-            Params::new(),
-        )
-        .await?;
+    let all = cx.client()?.get_list(path!("/nodes/{}/certificates/info", state["node_name"]), Params::new()).await?;
     pve::require_keys(&all, &["filename"])?;
-    Ok(all
-        .iter()
-        .find(|info| info["filename"] == "pveproxy-ssl.pem")
-        .map(Value::from))
+    Ok(all.iter().find(|info| info["filename"] == "pveproxy-ssl.pem").map(Value::from))
 }
 
 /// Refuses to put a certificate in the place of one that we did not make, unless the flag `permission` is set.
-pub(super) async fn refuse_to_overwrite(
-    cx: &Context,
-    planned: &Value,
-    permission: &str,
-) -> Result<()> {
+pub(super) async fn refuse_to_overwrite(cx: &Context, planned: &Value, permission: &str) -> Result<()> {
     match installed(cx, planned).await? {
         Some(other) if !planned[permission].is_true() => Err(Diagnostic::error(
             format!("{} already has a custom certificate", planned["node_name"]),
@@ -111,9 +92,7 @@ pub(super) async fn remove(
     mut request: Request<'_>,
     fingerprint: &str,
 ) -> Result<()> {
-    let is_ours = |info: Value| {
-        change.prior[fingerprint].is_zero() || info["fingerprint"] == change.prior[fingerprint]
-    };
+    let is_ours = |info: Value| change.prior[fingerprint].is_zero() || info["fingerprint"] == change.prior[fingerprint];
     request.is_needed = installed(cx, &change.prior).await?.is_some_and(is_ours);
     request.params.set("restart", true);
     request.send(cx, change).await.map(drop)
@@ -128,10 +107,7 @@ impl Hooks for Certificate {
         let others_differ = ["node_name", "private_key", "overwrite"]
             .iter()
             .any(|name| cx.definition().differs(name, &plan.prior, &plan.planned));
-        if !others_differ
-            && !plan.config.has_unknown()
-            && bundle(&plan.prior) == bundle(&plan.planned)
-        {
+        if !others_differ && !plan.config.has_unknown() && bundle(&plan.prior) == bundle(&plan.planned) {
             plan.planned = plan.prior.clone();
         }
         Ok(())
@@ -141,36 +117,22 @@ impl Hooks for Certificate {
         Ok(installed(cx, prior).await?.map(|info| {
             let state = generic.state_from(&info, prior);
             if tidy(info["pem"].text()) == bundle(prior) {
-                state
-                    .with("certificate", &prior["certificate"])
-                    .with("certificate_chain", &prior["certificate_chain"])
+                state.with("certificate", &prior["certificate"]).with("certificate_chain", &prior["certificate_chain"])
             } else {
-                state
-                    .with("certificate", &info["pem"])
-                    .with("certificate_chain", "")
+                state.with("certificate", &info["pem"]).with("certificate_chain", "")
             }
         }))
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         match request.operation {
             Operation::Delete => return remove(cx, change, request, "ssl_fingerprint").await,
             Operation::Create => refuse_to_overwrite(cx, &change.planned, "overwrite").await?,
-            Operation::Update => {
-                request.is_needed |= bundle(&change.prior) != bundle(&change.planned)
-            }
+            Operation::Update => request.is_needed |= bundle(&change.prior) != bundle(&change.planned),
         }
         request.method = Method::POST;
         request.params.set("certificates", bundle(&change.planned));
-        request.params.set(
-            "force",
-            change.prior.is_set() || change.planned["overwrite"].is_true(),
-        );
+        request.params.set("force", change.prior.is_set() || change.planned["overwrite"].is_true());
         request.params.set("restart", true);
         request.send(cx, change).await.map(drop)
     }

@@ -30,15 +30,14 @@ pub(super) trait DataPool: Send + Sync {
 }
 
 pub(super) fn force_destroy() -> Field {
-    flag("force_destroy").default(false).local().doc("Lets the pool be destroyed or replaced while it holds data. Apply it first, in a run of its own.")
+    flag("force_destroy")
+        .default(false)
+        .local()
+        .doc("Lets the pool be destroyed or replaced while it holds data. Apply it first, in a run of its own.")
 }
 
 pub(super) fn bytes_in_words(bytes: &Value) -> Option<String> {
-    let bytes = bytes
-        .to_string()
-        .parse::<f64>()
-        .ok()
-        .filter(|bytes| *bytes > EMPTY_BYTES)?;
+    let bytes = bytes.to_string().parse::<f64>().ok().filter(|bytes| *bytes > EMPTY_BYTES)?;
     Some(format!("{:.0} MiB of data", bytes / f64::from(1 << 20)))
 }
 
@@ -69,10 +68,7 @@ fn announce_loss(cx: &Context, state: &Value) {
     } else {
         "This will be refused if it still holds data by then."
     };
-    cx.warn(
-        format!("The pool {} will be destroyed", state["name"]),
-        detail,
-    );
+    cx.warn(format!("The pool {} will be destroyed", state["name"]), detail);
 }
 
 #[async_trait]
@@ -99,12 +95,7 @@ impl<P: DataPool> Hooks for Guarded<P> {
         self.0.read(generic, cx, prior).await
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         if request.operation == Operation::Delete {
             self.refuse_loss(cx, &change.prior).await?;
         }
@@ -114,15 +105,8 @@ impl<P: DataPool> Hooks for Guarded<P> {
         // Ceph would report success, and give our settings to the pool that is there.
         let (generic, wanted) = (request.generic, change.planned.clone().without_unknowns());
         if let Some(other) = self.0.read(generic, cx, &wanted).await? {
-            let advice = format!(
-                "Import it with the id \"{}\", or choose another name.",
-                other["id"]
-            );
-            return Err(Diagnostic::error(
-                format!("The pool {} already exists", wanted["name"]),
-                advice,
-            )
-            .at("name"));
+            let advice = format!("Import it with the id \"{}\", or choose another name.", other["id"]);
+            return Err(Diagnostic::error(format!("The pool {} already exists", wanted["name"]), advice).at("name"));
         }
         self.0.prepare(cx, &wanted, &mut request.params).await?;
         let outcome = request.send(cx, change).await;

@@ -30,18 +30,13 @@ pub fn types() -> Vec<Registration> {
         Registration::resource("proxmox_ceph_pool", ceph::pool),
         Registration::resource("proxmox_node_config", settings::config),
         Registration::resource("proxmox_node_disk_zfs", zfs::pool),
-        Registration::resource(
-            "proxmox_virtual_environment_certificate",
-            certificate::certificate,
-        ),
+        Registration::resource("proxmox_virtual_environment_certificate", certificate::certificate),
         Registration::resource("proxmox_virtual_environment_dns", settings::dns),
         Registration::resource("proxmox_virtual_environment_hosts", settings::hosts),
         Registration::resource("proxmox_virtual_environment_time", settings::time),
         Registration::data_source("proxmox_ceph_status", || ceph::Status),
         Registration::data_source("proxmox_hardware_pci", || pci::Devices),
-        Registration::data_source("proxmox_node_config", || {
-            settings::config().lookup("The notes of a node.")
-        }),
+        Registration::data_source("proxmox_node_config", || settings::config().lookup("The notes of a node.")),
         Registration::data_source("proxmox_virtual_environment_dns", || {
             settings::dns().lookup("The resolver settings of a node.")
         }),
@@ -50,26 +45,16 @@ pub fn types() -> Vec<Registration> {
             settings::time().lookup("The time and the time zone of a node.")
         }),
     ];
-    renamed
-        .into_iter()
-        .map(Registration::with_long_name)
-        .chain(others)
-        .collect()
+    renamed.into_iter().map(Registration::with_long_name).chain(others).collect()
 }
 
 fn node_name() -> Field {
-    string("node_name")
-        .required()
-        .replace()
-        .unsent()
-        .doc("Name of the node.")
+    string("node_name").required().replace().unsent().doc("Name of the node.")
 }
 
 /// Seconds since 1970, in RFC 3339.
 fn timestamp(name: &'static str) -> Field {
-    string(name).computed().convert(Value::clone, |seconds| {
-        moment(seconds).map(|time| time.to_string()).into()
-    })
+    string(name).computed().convert(Value::clone, |seconds| moment(seconds).map(|time| time.to_string()).into())
 }
 
 fn moment(seconds: &Value) -> Option<jiff::Timestamp> {
@@ -79,9 +64,8 @@ fn moment(seconds: &Value) -> Option<jiff::Timestamp> {
 /// Names each new value of a setting that Proxmox takes only at creation, where that does not replace the object.
 fn warn_of_unapplied(cx: &Context, plan: &Plan, names: &[&str]) {
     let is_update = plan.prior.is_set() && plan.replace.is_empty();
-    let is_new = |name: &str| {
-        !plan.planned[name].is_null() && cx.definition().differs(name, &plan.prior, &plan.planned)
-    };
+    let is_new =
+        |name: &str| !plan.planned[name].is_null() && cx.definition().differs(name, &plan.prior, &plan.planned);
     for name in names.iter().filter(|name| is_update && is_new(name)) {
         let warning = Diagnostic::warning(
             format!("{name} is recorded but not applied"),

@@ -24,10 +24,7 @@ pub fn dns() -> Generic {
         "The resolver settings of a node. Destroying it leaves them as they are.",
         [
             node_name(),
-            string("domain")
-                .api("search")
-                .required()
-                .doc("Search domain."),
+            string("domain").api("search").required().doc("Search domain."),
             list(ip("servers"))
                 .max_items(SERVER_KEYS.len())
                 .same_if(|prior, new| distinct(prior) == distinct(new))
@@ -41,9 +38,7 @@ pub fn dns() -> Generic {
   servers   = ["192.0.2.53"]
 }"#,
     );
-    whole_file("/nodes/{node_name}/dns", Method::PUT, definition)
-        .id("{node_name}_dns")
-        .hooks(Dns)
+    whole_file("/nodes/{node_name}/dns", Method::PUT, definition).id("{node_name}_dns").hooks(Dns)
 }
 
 pub fn hosts() -> Generic {
@@ -60,7 +55,11 @@ pub fn hosts() -> Generic {
         "The whole of a node's `/etc/hosts`. Keep the node's own name in it. Destroying it leaves the file as it is.",
         [
             node_name(),
-            blocks("entry", entry()).required().api("data").convert(hosts_file, hosts_entries).doc("One line of the file."),
+            blocks("entry", entry())
+                .required()
+                .api("data")
+                .convert(hosts_file, hosts_entries)
+                .doc("One line of the file."),
             output(objects("entries", entry())).doc("The lines of the file."),
             output(list(string("addresses"))).doc("The address of each line."),
             output(list(list(string("hostnames")))).doc("The names of each line."),
@@ -80,9 +79,7 @@ pub fn hosts() -> Generic {
   }
 }"#,
     );
-    whole_file("/nodes/{node_name}/hosts", Method::POST, definition)
-        .id("{node_name}_hosts")
-        .hooks(Hosts)
+    whole_file("/nodes/{node_name}/hosts", Method::POST, definition).id("{node_name}_hosts").hooks(Hosts)
 }
 
 pub fn time() -> Generic {
@@ -90,18 +87,9 @@ pub fn time() -> Generic {
         "The time zone of a node. Destroying it leaves the zone as it is.",
         [
             node_name(),
-            string("time_zone")
-                .api("timezone")
-                .required()
-                .doc("Name of the zone, such as `Europe/Vienna`."),
-            string("local_time")
-                .computed()
-                .volatile()
-                .doc("The node's time in its zone, at the last refresh."),
-            timestamp("utc_time")
-                .api("time")
-                .volatile()
-                .doc("The node's time in UTC, at the last refresh."),
+            string("time_zone").api("timezone").required().doc("Name of the zone, such as `Europe/Vienna`."),
+            string("local_time").computed().volatile().doc("The node's time in its zone, at the last refresh."),
+            timestamp("utc_time").api("time").volatile().doc("The node's time in UTC, at the last refresh."),
         ],
     )
     .example(
@@ -110,33 +98,24 @@ pub fn time() -> Generic {
   time_zone = "Europe/Vienna"
 }"#,
     );
-    whole_file("/nodes/{node_name}/time", Method::PUT, definition)
-        .id("{node_name}_time")
-        .hooks(Time)
+    whole_file("/nodes/{node_name}/time", Method::PUT, definition).id("{node_name}_time").hooks(Time)
 }
 
 pub fn config() -> Generic {
-    let fields = [
-        id(),
-        node_name(),
-        notes().doc("Notes that the web interface shows for the node."),
-    ];
-    let definition =
-        Definition::framework("The notes of a node. Destroying it removes them.", fields)
-            .example(
-                r#"resource "proxmox_node_config" "pve" {
+    let fields = [id(), node_name(), notes().doc("Notes that the web interface shows for the node.")];
+    let definition = Definition::framework("The notes of a node. Destroying it removes them.", fields)
+        .example(
+            r#"resource "proxmox_node_config" "pve" {
   node_name   = "pve"
   description = "Rack 4, top shelf"
 }"#,
-            )
-            .import_id("pve");
+        )
+        .import_id("pve");
     Generic::new("/nodes/{node_name}/config", definition).singleton()
 }
 
 pub fn hosts_lookup() -> Lookup {
-    hosts()
-        .showing("id node_name entries addresses hostnames digest")
-        .lookup("A node's `/etc/hosts`.")
+    hosts().showing("id node_name entries addresses hostnames digest").lookup("A node's `/etc/hosts`.")
 }
 
 /// A file that every write replaces, and that a node cannot do without.
@@ -153,36 +132,20 @@ struct Dns;
 #[async_trait]
 impl Hooks for Dns {
     fn reshape(&self, reply: Value) -> Value {
-        let servers: Value = SERVER_KEYS
-            .iter()
-            .filter_map(|key| reply[*key].non_empty())
-            .collect();
+        let servers: Value = SERVER_KEYS.iter().filter_map(|key| reply[*key].non_empty()).collect();
         reply.with("servers", servers)
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         request.params.remove("servers");
-        request.params.extend(
-            SERVER_KEYS
-                .into_iter()
-                .zip(change.planned["servers"].strings()),
-        );
+        request.params.extend(SERVER_KEYS.into_iter().zip(change.planned["servers"].strings()));
         request.send(cx, change).await.map(drop)
     }
 }
 
 fn hosts_file(entries: &Value) -> Value {
     let line = |entry: &Value| {
-        format!(
-            "{} {}\n",
-            entry["address"],
-            entry["hostnames"].strings().collect::<Vec<_>>().join(" ")
-        )
+        format!("{} {}\n", entry["address"], entry["hostnames"].strings().collect::<Vec<_>>().join(" "))
     };
     entries.items().iter().map(line).collect::<String>().into()
 }
@@ -190,11 +153,7 @@ fn hosts_file(entries: &Value) -> Value {
 fn hosts_entries(file: &Value) -> Value {
     let entry = |line: &str| {
         let mut words = line.split('#').next()?.split_whitespace();
-        Some(
-            Value::empty()
-                .with("address", words.next()?)
-                .with("hostnames", Value::from_iter(words)),
-        )
+        Some(Value::empty().with("address", words.next()?).with("hostnames", Value::from_iter(words)))
     };
     file.text().lines().filter_map(entry).collect()
 }
@@ -205,26 +164,13 @@ struct Hosts;
 impl Hooks for Hosts {
     fn reshape(&self, reply: Value) -> Value {
         let entries = hosts_entries(&reply["data"]);
-        let column =
-            |name: &str| Value::from_iter(entries.items().iter().map(|entry| &entry[name]));
-        reply
-            .with("addresses", column("address"))
-            .with("hostnames", column("hostnames"))
-            .with("entries", &entries)
+        let column = |name: &str| Value::from_iter(entries.items().iter().map(|entry| &entry[name]));
+        reply.with("addresses", column("address")).with("hostnames", column("hostnames")).with("entries", &entries)
     }
 
-    async fn write(
-        &self,
-        cx: &Context,
-        change: &mut Change,
-        mut request: Request<'_>,
-    ) -> Result<()> {
+    async fn write(&self, cx: &Context, change: &mut Change, mut request: Request<'_>) -> Result<()> {
         request.method = Method::POST;
-        request.params.extend(
-            change.prior["digest"]
-                .non_empty()
-                .map(|digest| ("digest", digest)),
-        );
+        request.params.extend(change.prior["digest"].non_empty().map(|digest| ("digest", digest)));
         request.send(cx, change).await.map(drop)
     }
 }
@@ -238,11 +184,7 @@ impl Hooks for Time {
             let utc = moment(&reply["time"])?;
             let ahead = moment(&reply["localtime"])?.as_second() - utc.as_second();
             let offset = Offset::from_seconds(ahead.try_into().ok()?).ok()?;
-            Some(if ahead == 0 {
-                utc.to_string()
-            } else {
-                utc.display_with_offset(offset).to_string()
-            })
+            Some(if ahead == 0 { utc.to_string() } else { utc.display_with_offset(offset).to_string() })
         };
         let local = local();
         reply.with("local_time", local)

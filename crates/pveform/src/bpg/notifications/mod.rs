@@ -27,7 +27,5 @@ fn fields(own: impl IntoIterator<Item = Field>) -> Table {
 }
 
 fn generic(path: &'static str, definition: Definition) -> Generic {
-    Generic::new(path, definition)
-        .updates(Updates::DeleteArray)
-        .since(8, 1)
+    Generic::new(path, definition).updates(Updates::DeleteArray).since(8, 1)
 }

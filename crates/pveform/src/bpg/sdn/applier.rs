@@ -33,19 +33,11 @@ impl Resource for Applier {
         if change.planned["on_create"].is_true() {
             apply_sdn(cx).await?;
         }
-        change.state = change
-            .planned
-            .clone()
-            .with("id", jiff::Timestamp::now().as_millisecond().to_string());
+        change.state = change.planned.clone().with("id", jiff::Timestamp::now().as_millisecond().to_string());
         Ok(())
     }
 
-    async fn read(
-        &self,
-        _cx: &Context,
-        state: &Value,
-        _private: &mut Private,
-    ) -> Result<Option<Value>> {
+    async fn read(&self, _cx: &Context, state: &Value, _private: &mut Private) -> Result<Option<Value>> {
         Ok(Some(state.clone()))
     }
 

@@ -29,9 +29,7 @@ pub fn fields() -> Vec<Field> {
             .map_err(|_| "It must be a network, such as 192.168.1.0/24.".to_owned())
     };
     let wait = [
-        flag("disabled")
-            .default(false)
-            .doc("Never ask the agent, and leave the address outputs empty."),
+        flag("disabled").default(false).doc("Never ask the agent, and leave the address outputs empty."),
         flag("ipv4").default(false).doc("Wait for an IPv4 address."),
         flag("ipv6").default(false).doc("Wait for an IPv6 address."),
         list(
@@ -100,47 +98,20 @@ pub fn show_addresses(state: &mut Value, guest: &Observed, reported: Option<&Add
     let none = Addresses::default();
     let addresses = reported.unwrap_or(&none);
     let each = |pick: fn(&Interface) -> Value| addresses.0.iter().map(pick).collect::<Value>();
-    state.set(
-        "network_interface_names",
-        each(|interface| (&interface.name).into()),
-    );
-    state.set(
-        "ipv4_addresses",
-        each(|interface| interface.ipv4.clone().into()),
-    );
-    state.set(
-        "ipv6_addresses",
-        each(|interface| interface.ipv6.clone().into()),
-    );
-    let cards: Value = state["network_device"]
-        .items()
-        .iter()
-        .map(|card| card["mac_address"].text().to_ascii_uppercase())
-        .collect();
-    state.set(
-        "mac_addresses",
-        if reported.is_some() {
-            each(|interface| (&interface.mac).into())
-        } else {
-            cards
-        },
-    );
+    state.set("network_interface_names", each(|interface| (&interface.name).into()));
+    state.set("ipv4_addresses", each(|interface| interface.ipv4.clone().into()));
+    state.set("ipv6_addresses", each(|interface| interface.ipv6.clone().into()));
+    let cards: Value =
+        state["network_device"].items().iter().map(|card| card["mac_address"].text().to_ascii_uppercase()).collect();
+    state.set("mac_addresses", if reported.is_some() { each(|interface| (&interface.mac).into()) } else { cards });
 
     for (family, is_ipv4) in [("ipv4", true), ("ipv6", false)] {
         let of_family = |found: Vec<IpAddr>| {
-            found
-                .into_iter()
-                .filter(move |address| address.is_ipv4() == is_ipv4)
-                .map(|address| address.to_string())
+            found.into_iter().filter(move |address| address.is_ipv4() == is_ipv4).map(|address| address.to_string())
         };
-        state.set(
-            format!("primary_{family}"),
-            of_family(addresses.on_nics(guest)).next(),
-        );
-        let by_card = guest
-            .slots("net")
-            .into_iter()
-            .map(|slot| (slot, of_family(addresses.on_nic(guest, slot)).collect()));
+        state.set(format!("primary_{family}"), of_family(addresses.on_nics(guest)).next());
+        let by_card =
+            guest.slots("net").into_iter().map(|slot| (slot, of_family(addresses.on_nic(guest, slot)).collect()));
         state.set(format!("device_{family}_addresses"), Value::object(by_card));
     }
 }

@@ -12,14 +12,7 @@ use crate::guest::fields::{MASK, decode_keys, encode_keys, key_lines, trimmed, v
 use crate::prelude::*;
 
 pub fn field() -> Field {
-    let file = |name, part, doc| {
-        volume_id(name)
-            .optional_computed()
-            .api("cicustom")
-            .part(part)
-            .absent("")
-            .doc(doc)
-    };
+    let file = |name, part, doc| volume_id(name).optional_computed().api("cicustom").part(part).absent("").doc(doc);
     let fields = [
         string("datastore_id")
             .local()
@@ -68,23 +61,16 @@ pub fn field() -> Field {
         user_account(),
     ];
     let fields: Table = fields.into_iter().chain(seed::fields()).collect();
-    block("initialization", fields).flat().doc("Cloud-init. A change restarts a running VM, since the guest reads this only while it boots.")
+    block("initialization", fields)
+        .flat()
+        .doc("Cloud-init. A change restarts a running VM, since the guest reads this only while it boots.")
 }
 
 fn dns() -> Field {
     let is_address = |server: &Value| {
-        server
-            .text()
-            .parse::<std::net::IpAddr>()
-            .map(drop)
-            .map_err(|_| "It must be an IP address.".to_owned())
+        server.text().parse::<std::net::IpAddr>().map(drop).map_err(|_| "It must be an IP address.".to_owned())
     };
-    let split = |text: &Value| {
-        text.text()
-            .split([' ', ',', ';'])
-            .filter(|server| !server.is_empty())
-            .collect()
-    };
+    let split = |text: &Value| text.text().split([' ', ',', ';']).filter(|server| !server.is_empty()).collect();
     let fields = [
         string("domain")
             .api("searchdomain")
@@ -93,10 +79,7 @@ fn dns() -> Field {
             .doc("Search domain. By default the node's."),
         list(string("servers").normalize(trimmed).check(is_address))
             .api("nameserver")
-            .convert(
-                |servers| servers.strings().collect::<Vec<_>>().join(" ").into(),
-                split,
-            )
+            .convert(|servers| servers.strings().collect::<Vec<_>>().join(" ").into(), split)
             .doc("Name servers. By default the node's."),
     ];
     block("dns", fields).flat().doc("Name resolution.")
@@ -104,12 +87,7 @@ fn dns() -> Field {
 
 fn ip_config() -> Field {
     let family = |name, [address, gateway]: [&'static str; 2], choices| {
-        let text = |name, key| {
-            string(name)
-                .api(key)
-                .default("")
-                .normalize(|text| text.trim().to_lowercase())
-        };
+        let text = |name, key| string(name).api(key).default("").normalize(|text| text.trim().to_lowercase());
         block(
             name,
             [
@@ -120,18 +98,8 @@ fn ip_config() -> Field {
         .flat()
     };
     let fields = [
-        family(
-            "ipv4",
-            ["ip", "gw"],
-            "Address with its prefix length, or `dhcp`.",
-        )
-        .doc("IPv4 settings."),
-        family(
-            "ipv6",
-            ["ip6", "gw6"],
-            "Address with its prefix length, `dhcp` or `auto`.",
-        )
-        .doc("IPv6 settings."),
+        family("ipv4", ["ip", "gw"], "Address with its prefix length, or `dhcp`.").doc("IPv4 settings."),
+        family("ipv6", ["ip6", "gw6"], "Address with its prefix length, `dhcp` or `auto`.").doc("IPv6 settings."),
     ];
     blocks("ip_config", fields)
         .max_items(32)
@@ -153,9 +121,7 @@ fn user_account() -> Field {
         string("password_wo").local().write_only().conflicts_with("password").doc("Like `password`, but never in a plan or the state."),
         int("password_wo_version").local().requires("password_wo").doc("Change it to have `password_wo` written again."),
     ];
-    block("user_account", fields)
-        .flat()
-        .doc("The account that cloud-init makes.")
+    block("user_account", fields).flat().doc("The account that cloud-init makes.")
 }
 
 /// bpg's state has what a clone inherited within a written block, and bpg never removes that. Doing so would repeat
@@ -168,10 +134,7 @@ pub fn adjust(plan: &mut Plan, memory: &Memory) {
     let [planned] = plan.planned.items_mut("initialization") else {
         return;
     };
-    let inheritable = [
-        ("user_account", ["username", "keys"]),
-        ("dns", ["domain", "servers"]),
-    ];
+    let inheritable = [("user_account", ["username", "keys"]), ("dns", ["domain", "servers"])];
     for (block, names) in inheritable {
         for name in names {
             let inherited = &prior[block][0][name];
@@ -202,14 +165,9 @@ pub fn lower(state: &Value, spec: &mut Spec) {
 }
 
 pub fn complete(spec: &mut Spec, prior: &Value, planned: &Value, config: &Value) {
-    let [before, after, written] =
-        [prior, planned, config].map(|state| &state["initialization"][0]["user_account"][0]);
+    let [before, after, written] = [prior, planned, config].map(|state| &state["initialization"][0]["user_account"][0]);
     // Each write of a password makes cloud-init take the guest for a new one.
-    if spec
-        .password
-        .value()
-        .is_some_and(|password| password.expose() == MASK)
-    {
+    if spec.password.value().is_some_and(|password| password.expose() == MASK) {
         spec.password = Want::Keep;
     }
     let due = before.is_null()
@@ -219,8 +177,7 @@ pub fn complete(spec: &mut Spec, prior: &Value, planned: &Value, config: &Value)
         spec.password = Want::Set(Secret::new(password));
     }
     // A clone that names any file of its own inherits none.
-    if let (true, Some(Want::Set(Setting::Properties(files)))) =
-        (prior.is_null(), spec.settings.get_mut("cicustom"))
+    if let (true, Some(Want::Set(Setting::Properties(files)))) = (prior.is_null(), spec.settings.get_mut("cicustom"))
         && !files.is_empty()
         && silence(planned) != Silence::Untouched
     {
@@ -240,30 +197,13 @@ pub fn lift(guest: &Observed, shape: &Value, state: &mut Value, shows_all: bool,
     }
     if !seed::lift(guest, shape, &mut block) {
         block.set("interface", drive.as_ref().map_or("", |drive| &drive.slot));
-        block.set(
-            "datastore_id",
-            drive
-                .as_ref()
-                .and_then(|drive| drive.storage())
-                .unwrap_or_default(),
-        );
-        block.set(
-            "file_format",
-            drive
-                .as_ref()
-                .and_then(|drive| shown_format(drive, prior))
-                .unwrap_or_default(),
-        );
+        block.set("datastore_id", drive.as_ref().and_then(|drive| drive.storage()).unwrap_or_default());
+        block.set("file_format", drive.as_ref().and_then(|drive| shown_format(drive, prior)).unwrap_or_default());
     }
-    match (
-        guest.get("cipassword").is_some(),
-        block.items_mut("user_account"),
-    ) {
+    match (guest.get("cipassword").is_some(), block.items_mut("user_account")) {
         (false, [account]) => account.set("password", ""),
         (true, [account]) if everything => account.set("password", MASK),
-        (true, []) if everything => {
-            block.set("user_account", [Value::empty().with("password", MASK)])
-        }
+        (true, []) if everything => block.set("user_account", [Value::empty().with("password", MASK)]),
         _ => {}
     }
     state.set("initialization", [block]);

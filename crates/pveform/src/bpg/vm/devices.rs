@@ -4,17 +4,7 @@ use crate::guest::fields::{mac_address, trimmed};
 use crate::prelude::*;
 
 pub fn fields() -> Vec<Field> {
-    vec![
-        network_device(),
-        host_pci(),
-        usb(),
-        serial(),
-        virtiofs(),
-        rng(),
-        audio(),
-        vga(),
-        watchdog(),
-    ]
+    vec![network_device(), host_pci(), usb(), serial(), virtiofs(), rng(), audio(), vga(), watchdog()]
 }
 
 fn network_device() -> Field {
@@ -34,27 +24,18 @@ fn network_device() -> Field {
             .optional_computed()
             .absent("")
             .doc("MAC address. By default Proxmox makes one up, which then stays."),
-        optional("vlan_id", "tag")
-            .range(0..=4094)
-            .doc("VLAN that the card's traffic is tagged with. 0 for none."),
+        optional("vlan_id", "tag").range(0..=4094).doc("VLAN that the card's traffic is tagged with. 0 for none."),
         string("trunks")
             .default("")
             .normalize(|list| list.replace(',', ";").replace(' ', ""))
             .pattern(r"(\d+(-\d+)?(;\d+(-\d+)?)*)?", "VLAN ids, such as 10;20;30")
             .doc("VLANs to pass through, such as `10;20;30`."),
-        flag("firewall")
-            .default(false)
-            .doc("Apply the VM's firewall rules to this card."),
-        flag("disconnected")
-            .api("link_down")
-            .default(false)
-            .doc("Pull the cable."),
+        flag("firewall").default(false).doc("Apply the VM's firewall rules to this card."),
+        flag("disconnected").api("link_down").default(false).doc("Pull the cable."),
         optional("mtu", "mtu")
             .range(0..=65520)
             .doc("MTU of a `virtio` card. 1 takes the bridge's, and 0 leaves it to Proxmox."),
-        optional("queues", "queues")
-            .range(0..=64)
-            .doc("Number of packet queues. 0 for one."),
+        optional("queues", "queues").range(0..=64).doc("Number of packet queues. 0 for one."),
         float("rate_limit")
             .api("rate")
             .default(0)
@@ -87,30 +68,19 @@ fn host_pci() -> Field {
             .doc("PCI address on the node, or several joined with `;`. Needs a root login."),
         string("mapping").doc("Name of a PCI mapping, in place of `id`."),
         string("mdev").doc("Type of mediated device to make, such as a share of a GPU."),
-        flag("pcie")
-            .default(false)
-            .doc("Attach it as PCI Express, which needs the `q35` machine."),
-        flag("rombar")
-            .default(false)
-            .absent(true)
-            .doc("Show the device's ROM to the guest."),
-        string("rom_file")
-            .api("romfile")
-            .doc("ROM file in the node's `/usr/share/kvm`. Needs a root login."),
-        flag("xvga")
-            .api("x-vga")
-            .default(false)
-            .doc("Make it the VM's primary display."),
+        flag("pcie").default(false).doc("Attach it as PCI Express, which needs the `q35` machine."),
+        flag("rombar").default(false).absent(true).doc("Show the device's ROM to the guest."),
+        string("rom_file").api("romfile").doc("ROM file in the node's `/usr/share/kvm`. Needs a root login."),
+        flag("xvga").api("x-vga").default(false).doc("Make it the VM's primary display."),
     ];
-    blocks("hostpci", fields)
-        .keyed_by("device")
-        .max_items(16)
-        .doc("A PCI device of the node, passed through.")
+    blocks("hostpci", fields).keyed_by("device").max_items(16).doc("A PCI device of the node, passed through.")
 }
 
 fn usb() -> Field {
     let fields = [
-        string("host").normalize(trimmed).doc("`spice`, or a device of the node as `vendor:product` or `bus-port`, which needs a root login."),
+        string("host")
+            .normalize(trimmed)
+            .doc("`spice`, or a device of the node as `vendor:product` or `bus-port`, which needs a root login."),
         string("mapping").doc("Name of a USB mapping, in place of `host`."),
         flag("usb3").default(false).doc("Attach it to a USB 3 controller."),
     ];
@@ -123,45 +93,27 @@ fn serial() -> Field {
         .default("socket")
         .absent("")
         .pattern("(socket|/dev/.+)?", "socket, or a path under /dev");
-    blocks(
-        "serial_device",
-        [
-            device
-                .doc("`socket` for a console, or a device of the node, which needs a root login."),
-        ],
-    )
-    .max_items(4)
-    .api("serial")
-    .doc("A serial port: the first is `serial0`. Many cloud images need one to boot.")
+    blocks("serial_device", [device.doc("`socket` for a console, or a device of the node, which needs a root login.")])
+        .max_items(4)
+        .api("serial")
+        .doc("A serial port: the first is `serial0`. Many cloud images need one to boot.")
 }
 
 fn virtiofs() -> Field {
     let fields = [
-        string("mapping")
-            .api("dirid")
-            .required()
-            .length(1..=128)
-            .doc("Name of the directory mapping."),
+        string("mapping").api("dirid").required().length(1..=128).doc("Name of the directory mapping."),
         string("cache")
             .default("auto")
             .one_of(["always", "auto", "metadata", "never"])
             .doc("How much the guest may cache."),
-        flag("direct_io")
-            .api("direct-io")
-            .default(false)
-            .doc("Honour the guest's requests for direct I/O."),
+        flag("direct_io").api("direct-io").default(false).doc("Honour the guest's requests for direct I/O."),
         flag("expose_acl")
             .api("expose-acl")
             .default(false)
             .doc("Pass POSIX ACLs through, and with them extended attributes."),
-        flag("expose_xattr")
-            .api("expose-xattr")
-            .default(false)
-            .doc("Pass extended attributes through."),
+        flag("expose_xattr").api("expose-xattr").default(false).doc("Pass extended attributes through."),
     ];
-    blocks("virtiofs", fields)
-        .max_items(8)
-        .doc("A directory of the node, shared with the guest.")
+    blocks("virtiofs", fields).max_items(8).doc("A directory of the node, shared with the guest.")
 }
 
 fn rng() -> Field {
@@ -190,18 +142,10 @@ fn audio() -> Field {
             .default("intel-hda")
             .one_of(["AC97", "ich9-intel-hda", "intel-hda"])
             .doc("Model of the sound card."),
-        string("driver")
-            .default("spice")
-            .one_of(["none", "spice"])
-            .doc("Where the sound goes."),
-        flag("enabled")
-            .local()
-            .default(true)
-            .doc("False leaves the VM without the card."),
+        string("driver").default("spice").one_of(["none", "spice"]).doc("Where the sound goes."),
+        flag("enabled").local().default(true).doc("False leaves the VM without the card."),
     ];
-    block("audio_device", fields)
-        .api("audio0")
-        .doc("A sound card.")
+    block("audio_device", fields).api("audio0").doc("A sound card.")
 }
 
 fn vga() -> Field {
@@ -211,30 +155,16 @@ fn vga() -> Field {
             .default("std")
             .one_of(kinds.split(' '))
             .doc("Model of the display. `serial0` shows that port as the console."),
-        int("memory")
-            .default(16)
-            .range(4..=512)
-            .doc("Video memory in MiB."),
-        string("clipboard")
-            .default("")
-            .one_of(["vnc"])
-            .doc("`vnc` shares the clipboard with the VNC console."),
+        int("memory").default(16).range(4..=512).doc("Video memory in MiB."),
+        string("clipboard").default("").one_of(["vnc"]).doc("`vnc` shares the clipboard with the VNC console."),
     ];
-    block("vga", fields)
-        .optional_computed()
-        .doc("The display. Left out, the VM keeps the one that it has.")
+    block("vga", fields).optional_computed().doc("The display. Left out, the VM keeps the one that it has.")
 }
 
 fn watchdog() -> Field {
     let fields = [
-        flag("enabled")
-            .local()
-            .default(false)
-            .doc("Give the VM the watchdog."),
-        string("model")
-            .default("i6300esb")
-            .one_of(["i6300esb", "ib700"])
-            .doc("Model of the watchdog."),
+        flag("enabled").local().default(false).doc("Give the VM the watchdog."),
+        string("model").default("i6300esb").one_of(["i6300esb", "ib700"]).doc("Model of the watchdog."),
         string("action")
             .default("none")
             .one_of(["debug", "none", "pause", "poweroff", "reset", "shutdown"])
@@ -245,17 +175,16 @@ fn watchdog() -> Field {
 
 pub fn validate(config: &Value) -> Result<()> {
     if config["rng"].items().len() > 1 {
-        return Err(Diagnostic::error(
-            "A VM has one random number generator",
-            "Remove all but one rng block.",
-        )
-        .at("rng"));
+        return Err(
+            Diagnostic::error("A VM has one random number generator", "Remove all but one rng block.").at("rng")
+        );
     }
     for (index, device) in config["hostpci"].items().iter().enumerate() {
         if device["id"].is_zero() == device["mapping"].is_zero() && !device.has_unknown() {
             let summary = format!("{} needs either id or mapping", device["device"]);
-            return Err(Diagnostic::error(summary, "Set exactly one of the two.")
-                .at(format!("hostpci.{index}").as_str()));
+            return Err(
+                Diagnostic::error(summary, "Set exactly one of the two.").at(format!("hostpci.{index}").as_str())
+            );
         }
     }
     Ok(())

@@ -10,10 +10,8 @@ use crate::prelude::*;
 const RANGES: &str = r"(\d+(-\d+)?(;\d+(-\d+)?)*)?";
 
 pub fn fields() -> Vec<Field> {
-    let systems = [
-        "l24", "l26", "other", "solaris", "w2k", "w2k3", "w2k8", "win7", "win8", "win10", "win11",
-        "wvista", "wxp",
-    ];
+    let systems =
+        ["l24", "l26", "other", "solaris", "w2k", "w2k3", "w2k8", "win7", "win8", "win10", "win11", "wvista", "wxp"];
     let system = string("type")
         .api("ostype")
         .default("other")
@@ -45,14 +43,8 @@ fn cpu() -> Field {
             .api("cpu")
             .part("flags")
             .doc("CPU flags to turn on (`+aes`) or off (`-pcid`)."),
-        int("cores")
-            .default(1)
-            .range(1..=2304)
-            .doc("Cores in each socket."),
-        int("sockets")
-            .default(1)
-            .range(1..=16)
-            .doc("Number of sockets."),
+        int("cores").default(1).range(1..=2304).doc("Cores in each socket."),
+        int("sockets").default(1).range(1..=16).doc("Number of sockets."),
         int("hotplugged")
             .api("vcpus")
             .default(0)
@@ -71,9 +63,7 @@ fn cpu() -> Field {
             .absent(0)
             .range(0..=262_144)
             .doc("Weight of the VM when the node's CPUs are contended. Proxmox caps it at 10000."),
-        flag("numa")
-            .default(false)
-            .doc("Show the guest a NUMA topology, which hot-plugging memory needs."),
+        flag("numa").default(false).doc("Show the guest a NUMA topology, which hot-plugging memory needs."),
         string("affinity")
             .default("")
             .pattern(r"(\d+(-\d+)?(,\d+(-\d+)?)*)?", "host cores, such as 0,2-5")
@@ -88,19 +78,12 @@ fn cpu() -> Field {
 }
 
 fn memory() -> Field {
-    let mebibytes = |name, default: u32| {
-        int(name)
-            .default(default)
-            .range(i64::from(default.min(64))..=268_435_456)
-    };
+    let mebibytes = |name, default: u32| int(name).default(default).range(i64::from(default.min(64))..=268_435_456);
     let fields = [
-        mebibytes("dedicated", 512)
-            .api("memory")
-            .part("current")
-            .doc("Memory in MiB."),
-        mebibytes("floating", 0).api("balloon").doc(
-            "Least memory in MiB that ballooning leaves the guest. 0 removes the balloon device.",
-        ),
+        mebibytes("dedicated", 512).api("memory").part("current").doc("Memory in MiB."),
+        mebibytes("floating", 0)
+            .api("balloon")
+            .doc("Least memory in MiB that ballooning leaves the guest. 0 removes the balloon device."),
         mebibytes("shared", 0)
             .api("ivshmem")
             .part("size")
@@ -131,30 +114,20 @@ fn numa() -> Field {
             .required()
             .pattern("numa[0-7]", "numa0 to numa7")
             .doc("Slot, from `numa0` to `numa7`."),
-        ranges("cpus")
-            .required()
-            .doc("The VM's CPUs that belong to this NUMA node, such as `0-3;8`."),
-        int("memory")
-            .required()
-            .range(64..)
-            .doc("Memory of this NUMA node, in MiB."),
+        ranges("cpus").required().doc("The VM's CPUs that belong to this NUMA node, such as `0-3;8`."),
+        int("memory").required().range(64..).doc("Memory of this NUMA node, in MiB."),
         ranges("hostnodes").doc("Host NUMA nodes to take the memory from."),
         string("policy")
             .default("preferred")
             .one_of(["bind", "interleave", "preferred"])
             .doc("How strictly the memory keeps to `hostnodes`."),
     ];
-    blocks("numa", fields)
-        .keyed_by("device")
-        .doc("A NUMA node of the VM.")
+    blocks("numa", fields).keyed_by("device").doc("A NUMA node of the VM.")
 }
 
 fn amd_sev() -> Field {
     let fields = [
-        string("type")
-            .default("std")
-            .one_of(["es", "snp", "std"])
-            .doc("Variant: plain SEV, SEV-ES or SEV-SNP."),
+        string("type").default("std").one_of(["es", "snp", "std"]).doc("Variant: plain SEV, SEV-ES or SEV-SNP."),
         flag("allow_smt")
             .api("allow-smt")
             .default(true)
@@ -163,18 +136,10 @@ fn amd_sev() -> Field {
             .api("kernel-hashes")
             .default(false)
             .doc("Include the kernel's hashes in the launch measurement."),
-        flag("no_debug")
-            .api("no-debug")
-            .default(false)
-            .doc("Forbid debugging the guest."),
-        flag("no_key_sharing")
-            .api("no-key-sharing")
-            .default(false)
-            .doc("Forbid sharing keys with other guests."),
+        flag("no_debug").api("no-debug").default(false).doc("Forbid debugging the guest."),
+        flag("no_key_sharing").api("no-key-sharing").default(false).doc("Forbid sharing keys with other guests."),
     ];
-    block("amd_sev", fields)
-        .api("amd-sev")
-        .doc("Encrypts the VM's memory with AMD SEV. Needs a root login.")
+    block("amd_sev", fields).api("amd-sev").doc("Encrypts the VM's memory with AMD SEV. Needs a root login.")
 }
 
 /// Adds the properties that follow from others, and have no attribute.
@@ -183,10 +148,6 @@ pub fn complete(spec: &mut Spec, id: Option<VmId>) {
     if let Some(Want::Set(Setting::Properties(shared))) = spec.settings.get_mut("ivshmem")
         && let Some(size) = shared.get("size")
     {
-        shared.insert(
-            "name".to_owned(),
-            id.filter(|_| size.is_some())
-                .map(|id| format!("vm-{id}-ivshmem")),
-        );
+        shared.insert("name".to_owned(), id.filter(|_| size.is_some()).map(|id| format!("vm-{id}-ivshmem")));
     }
 }

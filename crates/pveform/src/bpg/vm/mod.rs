@@ -10,8 +10,7 @@ mod table;
 
 use pve::VmId;
 use pve_guest::{
-    AddressWait, Addresses, Disposal, Kind, Observed, Origin, Place, Power, Restart, Spec,
-    Timeouts, Want, keys,
+    AddressWait, Addresses, Disposal, Kind, Observed, Origin, Place, Power, Restart, Spec, Timeouts, Want, keys,
 };
 
 use super::placement::{self, silence};
@@ -24,10 +23,7 @@ use crate::prelude::*;
 
 pub fn types() -> Vec<Registration> {
     let name = "proxmox_virtual_environment_vm";
-    vec![
-        Registration::resource(name, || Guest::new(Vm)),
-        Registration::list(name, || Finder::new(Vm)),
-    ]
+    vec![Registration::resource(name, || Guest::new(Vm)), Registration::list(name, || Finder::new(Vm))]
 }
 
 struct Vm;
@@ -43,13 +39,7 @@ impl Dialect for Vm {
             pool: "pool_id",
             tags: "tags",
             addresses: agent::OUTPUTS,
-            harmless: &[
-                "description",
-                "name",
-                "tags",
-                "pool_id",
-                "hook_script_file_id",
-            ],
+            harmless: &["description", "name", "tags", "pool_id", "hook_script_file_id"],
         }
     }
 
@@ -78,18 +68,10 @@ impl Dialect for Vm {
         placement::plan_clone(plan, memory);
         placement::plan_node(cx, plan, memory);
         if silence(&plan.planned) == Silence::Untouched {
-            binding::leave_untouched(
-                &cx.definition().table,
-                &plan.config,
-                &plan.prior,
-                &mut plan.planned,
-            );
+            binding::leave_untouched(&cx.definition().table, &plan.config, &plan.prior, &mut plan.planned);
         }
         if plan.config["mac_addresses"].is_set() {
-            plan.planned.set(
-                "mac_addresses",
-                plan.prior["mac_addresses"].or(&Value::Unknown),
-            );
+            plan.planned.set("mac_addresses", plan.prior["mac_addresses"].or(&Value::Unknown));
         }
         let is_windows = memory.seen.as_ref().is_some_and(Observed::is_windows);
         if is_windows
@@ -117,87 +99,45 @@ impl Dialect for Vm {
                 .map(Origin::Clone)
                 .or(restore::origin(Kind::Vm, planned))
                 .unwrap_or(Origin::Blank),
-            reboot: planned["reboot"]
-                .is_true()
-                .then(|| seconds(&planned["timeout_reboot"])),
+            reboot: planned["reboot"].is_true().then(|| seconds(&planned["timeout_reboot"])),
         })
     }
 
     fn lower(&self, table: &Table, state: &Value, earlier: &Value) -> Result<Spec> {
         let mut spec = Spec {
             node: state["node_name"].non_empty().map(str::to_owned),
-            pool: state["pool_id"]
-                .non_empty()
-                .map_or(Want::Keep, |pool| Want::Set(pool.to_owned())),
+            pool: state["pool_id"].non_empty().map_or(Want::Keep, |pool| Want::Set(pool.to_owned())),
             template: state["template"].is_true(),
-            power: state["started"].as_bool().map(|started| {
-                if started {
-                    Power::Running
-                } else {
-                    Power::Stopped
-                }
-            }),
+            power: state["started"].as_bool().map(|started| if started { Power::Running } else { Power::Stopped }),
             ..Spec::default()
         };
         binding::lower(table, state, earlier, silence(state), &mut spec)?;
         drives::lower(table, state, silence(state), &mut spec)?;
         cloud_init::lower(state, &mut spec);
         seed::lower(state, &mut spec);
-        spec.owned
-            .extend(state["network_device"].is_set().then_some("net"));
-        spec.owned
-            .extend((!state["serial_device"].is_zero()).then_some("serial"));
+        spec.owned.extend(state["network_device"].is_set().then_some("net"));
+        spec.owned.extend((!state["serial_device"].is_zero()).then_some("serial"));
         Ok(spec)
     }
 
-    fn complete(
-        &self,
-        spec: &mut Spec,
-        prior: &Value,
-        planned: &Value,
-        config: &Value,
-        id: Option<VmId>,
-    ) {
+    fn complete(&self, spec: &mut Spec, prior: &Value, planned: &Value, config: &Value, id: Option<VmId>) {
         machine::complete(spec, id);
         cloud_init::complete(spec, prior, planned, config);
         seed::complete(spec, prior, planned, config);
         // A written order is insisted on even if it is unchanged, since Proxmox edits the order by itself.
-        if !config["boot_order"].is_zero()
-            && (spec.settings.contains_key("boot") || !spec.volumes.is_empty())
-        {
-            spec.set(
-                "boot",
-                format!(
-                    "order={}",
-                    planned["boot_order"]
-                        .strings()
-                        .collect::<Vec<_>>()
-                        .join(";")
-                ),
-            );
+        if !config["boot_order"].is_zero() && (spec.settings.contains_key("boot") || !spec.volumes.is_empty()) {
+            spec.set("boot", format!("order={}", planned["boot_order"].strings().collect::<Vec<_>>().join(";")));
         } else if prior.is_null() && silence(planned) == Silence::Default {
-            spec.set(
-                "boot",
-                format!("order={}", default_boot_order(planned).join(";")),
-            );
+            spec.set("boot", format!("order={}", default_boot_order(planned).join(";")));
         } else {
             spec.settings.remove("boot");
         }
         spec.restart = if planned["reboot_after_update"].is_true() {
-            let patient = spec
-                .settings
-                .keys()
-                .filter(|key| matches!(keys::family(key), "net" | "smbios" | "hotplug"))
-                .cloned();
-            Restart::Allowed {
-                except_for: patient
-                    .chain(drives::patient_slots(spec, prior, planned))
-                    .collect(),
-            }
+            let patient =
+                spec.settings.keys().filter(|key| matches!(keys::family(key), "net" | "smbios" | "hotplug")).cloned();
+            Restart::Allowed { except_for: patient.chain(drives::patient_slots(spec, prior, planned)).collect() }
         } else {
-            Restart::Refused {
-                because: "reboot_after_update is false".to_owned(),
-            }
+            Restart::Refused { because: "reboot_after_update is false".to_owned() }
         };
     }
 
@@ -209,13 +149,7 @@ impl Dialect for Vm {
         let silence = silence(shape);
         let mut state = binding::lift(table, guest, shape, silence);
         drives::lift(table, guest, &mut state, everything);
-        cloud_init::lift(
-            guest,
-            shape,
-            &mut state,
-            silence == Silence::Default,
-            everything,
-        );
+        cloud_init::lift(guest, shape, &mut state, silence == Silence::Default, everything);
         state.set("pool_id", guest.pool.as_deref().unwrap_or_default());
         state.set("template", guest.is_set("template"));
         state.set("started", guest.running);
@@ -243,11 +177,7 @@ impl Dialect for Vm {
             update: limit("timeout_create").max(limit("timeout_move_disk")),
             start: limit("timeout_start_vm"),
             shutdown,
-            unanswered_shutdown: if shutdown == Timeouts::default().shutdown {
-                Timeouts::UNANSWERED
-            } else {
-                shutdown
-            },
+            unanswered_shutdown: if shutdown == Timeouts::default().shutdown { Timeouts::UNANSWERED } else { shutdown },
             stop: limit("timeout_stop_vm"),
         }
     }
@@ -260,12 +190,7 @@ impl Dialect for Vm {
         }
     }
 
-    fn address_wait(
-        &self,
-        state: &Value,
-        config: &Value,
-        _guest: &Observed,
-    ) -> Option<AddressWait> {
+    fn address_wait(&self, state: &Value, config: &Value, _guest: &Observed) -> Option<AddressWait> {
         agent::address_wait(state, config)
     }
 
@@ -278,12 +203,7 @@ impl Dialect for Vm {
     }
 
     fn attribute(&self, table: &Table, state: &Value, key: &str) -> Option<String> {
-        let holds = |block: &&str| {
-            state[*block]
-                .items()
-                .iter()
-                .any(|item| item["interface"] == key)
-        };
+        let holds = |block: &&str| state[*block].items().iter().any(|item| item["interface"] == key);
         match ["cdrom", "initialization"].into_iter().find(holds) {
             Some(block) => Some(block.to_owned()),
             None if keys::is_bus_slot(key) => Some("disk".to_owned()),
@@ -294,19 +214,7 @@ impl Dialect for Vm {
 
 /// The order that bpg gives a new VM, which names `net0` whether or not there is one.
 fn default_boot_order(planned: &Value) -> Vec<&str> {
-    let has_disk = |slot: &&str| {
-        planned["disk"]
-            .items()
-            .iter()
-            .any(|disk| disk["interface"] == *slot)
-    };
-    let disks = ["ide0", "sata0", "scsi0", "virtio0"]
-        .into_iter()
-        .filter(has_disk);
-    planned["cdrom"][0]["interface"]
-        .non_empty()
-        .into_iter()
-        .chain(disks)
-        .chain(["net0"])
-        .collect()
+    let has_disk = |slot: &&str| planned["disk"].items().iter().any(|disk| disk["interface"] == *slot);
+    let disks = ["ide0", "sata0", "scsi0", "virtio0"].into_iter().filter(has_disk);
+    planned["cdrom"][0]["interface"].non_empty().into_iter().chain(disks).chain(["net0"]).collect()
 }

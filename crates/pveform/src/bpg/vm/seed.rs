@@ -23,14 +23,8 @@ pub fn fields() -> [Field; 4] {
             "user_data",
             "User data as text. With any such text the VM gets an ISO of its own in place of Proxmox's drive, which needs no SSH.",
         ),
-        text(
-            "network_data",
-            "Network configuration as text, in place of `ip_config` and `dns`.",
-        ),
-        text(
-            "vendor_data",
-            "Vendor data as text, which adds to the rest.",
-        ),
+        text("network_data", "Network configuration as text, in place of `ip_config` and `dns`."),
+        text("vendor_data", "Vendor data as text, which adds to the rest."),
         text(
             "meta_data",
             "Metadata as text. A fixed `instance-id` in it keeps later changes from repeating the first boot.",
@@ -48,10 +42,7 @@ pub fn validate(config: &Value) -> Result<()> {
     let too_long = TEXTS.into_iter().find(|name| length(name) > LONGEST_TEXT);
     let mut files = TEXTS.iter().map(|name| format!("{name}_file_id"));
     let fault = if let Some(name) = too_long {
-        format!(
-            "{name} has {} bytes, and the limit is 1 MiB. Have the guest download what is large.",
-            length(name)
-        )
+        format!("{name} has {} bytes, and the limit is 1 MiB. Have the guest download what is large.", length(name))
     } else if let Some(file) = files.find(|file| has(file)) {
         format!(
             "{text} goes on an ISO of the VM's own, and the API cannot read the snippet in {file} to add it. Give both as text, or both as snippets."
@@ -59,8 +50,7 @@ pub fn validate(config: &Value) -> Result<()> {
     } else if has("type") && block["type"] != "nocloud" {
         format!("{text} is always laid out as nocloud. Remove type.")
     } else if has("network_data") && (has("ip_config") || has("dns")) {
-        "network_data takes the place of ip_config and dns. Remove those blocks, or network_data."
-            .to_owned()
+        "network_data takes the place of ip_config and dns. Remove those blocks, or network_data.".to_owned()
     } else if has("user_data") && has("vendor_data") && (has("user_account") || has("upgrade")) {
         "user_account and upgrade go into the user data or else the vendor data, and both are given. Put those settings in your text, or merge the two texts.".to_owned()
     } else {
@@ -99,14 +89,9 @@ pub fn complete(spec: &mut Spec, prior: &Value, planned: &Value, config: &Value)
         }
         return;
     };
-    let [account, written] =
-        [planned, config].map(|state| &state["initialization"][0]["user_account"][0]);
+    let [account, written] = [planned, config].map(|state| &state["initialization"][0]["user_account"][0]);
     // Proxmox hides the password, so each new seed needs it from the configuration.
-    let passwords = [
-        &written["password_wo"],
-        &account["password"],
-        &written["password"],
-    ];
+    let passwords = [&written["password_wo"], &account["password"], &written["password"]];
     let mut passwords = passwords.into_iter().filter_map(Value::non_empty);
     seed.password = passwords.find(|text| *text != MASK).map(Secret::new);
     if written["password_wo"].non_empty().is_some() {

@@ -1,9 +1,7 @@
 //! The VM's top-level attributes. Its blocks are in the modules beside this one.
 
 use super::{agent, cloud_init, devices, drives, machine};
-use crate::guest::fields::{
-    description, dns_name, guest_id, startup, tag, timeout, trimmed, volume_id,
-};
+use crate::guest::fields::{description, dns_name, guest_id, startup, tag, timeout, trimmed, volume_id};
 use crate::prelude::*;
 use pve_guest::keys;
 
@@ -53,10 +51,7 @@ pub fn definition() -> Definition {
 
 fn identity() -> Vec<Field> {
     let clone = [
-        guest_id("vm_id")
-            .required()
-            .replace()
-            .doc("Id of the template or VM to copy."),
+        guest_id("vm_id").required().replace().doc("Id of the template or VM to copy."),
         string("node_name")
             .local()
             .default("")
@@ -76,15 +71,31 @@ fn identity() -> Vec<Field> {
             .default(1)
             .range(0..)
             .doc("How often to try a clone whose task fails. Lock timeouts are always retried."),
-        flag("inherit").local().doc(
-            "Keep everything of the source that is not written here, also within blocks that are.",
-        ),
+        flag("inherit")
+            .local()
+            .doc("Keep everything of the source that is not written here, also within blocks that are."),
     ];
     vec![
-        string("node_name").local().api("node").required().normalize(trimmed).length(1..=253).doc("Node that runs the VM. Changing it migrates the VM."),
-        guest_id("vm_id").api("vmid").optional_computed().doc("Id of the VM. By default the lowest free one. Changing it replaces the VM."),
-        string("pool_id").local().api("pool").default("").same_if(|_, new| new.is_zero()).doc("Pool that the VM belongs to. Left out, its membership is not managed."),
-        block("clone", clone).local().api("clone").doc("Makes the VM as a copy. What is not written is inherited, and a block that is written takes its defaults."),
+        string("node_name")
+            .local()
+            .api("node")
+            .required()
+            .normalize(trimmed)
+            .length(1..=253)
+            .doc("Node that runs the VM. Changing it migrates the VM."),
+        guest_id("vm_id")
+            .api("vmid")
+            .optional_computed()
+            .doc("Id of the VM. By default the lowest free one. Changing it replaces the VM."),
+        string("pool_id")
+            .local()
+            .api("pool")
+            .default("")
+            .same_if(|_, new| new.is_zero())
+            .doc("Pool that the VM belongs to. Left out, its membership is not managed."),
+        block("clone", clone).local().api("clone").doc(
+            "Makes the VM as a copy. What is not written is inherited, and a block that is written takes its defaults.",
+        ),
     ]
 }
 

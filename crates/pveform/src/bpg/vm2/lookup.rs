@@ -24,20 +24,10 @@ impl DataSource for VmLookup {
             node: config["node_name"].text().to_owned(),
         };
         let guests = guests(cx, Timeouts::default())?;
-        let waiter = guests
-            .client()
-            .waiter()
-            .with_timeout(limit(config, "read", 5));
-        let guest = waiter
-            .guard("the VM to be read", guests.refresh(&place))
-            .await??
-            .ok_or_else(|| {
-                Diagnostic::error(
-                    format!("{place} does not exist"),
-                    "No node has it. Check the id.",
-                )
-                .at("id")
-            })?;
+        let waiter = guests.client().waiter().with_timeout(limit(config, "read", 5));
+        let guest = waiter.guard("the VM to be read", guests.refresh(&place)).await??.ok_or_else(|| {
+            Diagnostic::error(format!("{place} does not exist"), "No node has it. Check the id.").at("id")
+        })?;
         let text = |key| guest.get(key).unwrap_or_default();
         let found = Vm::Blank.lift(&cx.definition().table, &guest, &Value::Null, true);
         Ok(found

@@ -9,10 +9,7 @@ mod table;
 use std::time::Duration;
 
 use pve::VmId;
-use pve_guest::{
-    CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Restart, Spec, Timeouts, Want,
-    keys,
-};
+use pve_guest::{CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Restart, Spec, Timeouts, Want, keys};
 
 use super::placement;
 use crate::guest::fields::duration;
@@ -52,18 +49,7 @@ impl Dialect for Vm {
             tags: "tags",
             addresses: &[],
             // Neither type ever restarts a VM.
-            harmless: &[
-                "cdrom",
-                "cpu",
-                "description",
-                "disk",
-                "memory",
-                "name",
-                "network",
-                "rng",
-                "tags",
-                "vga",
-            ],
+            harmless: &["cdrom", "cpu", "description", "disk", "memory", "name", "network", "rng", "tags", "vga"],
         }
     }
 
@@ -79,9 +65,7 @@ impl Dialect for Vm {
     }
 
     fn identify(&self, state: Value, place: &Place) -> Value {
-        state
-            .with("id", place.id.get())
-            .with("node_name", &place.node)
+        state.with("id", place.id.get()).with("node_name", &place.node)
     }
 
     fn adjust(&self, cx: &Context, plan: &mut Plan, memory: &Memory) -> Result<()> {
@@ -115,12 +99,7 @@ impl Dialect for Vm {
                 })
             }),
         };
-        Ok(Creation {
-            node: node.to_owned(),
-            id: placement::wanted_id(&planned["id"]),
-            origin,
-            reboot: None,
-        })
+        Ok(Creation { node: node.to_owned(), id: placement::wanted_id(&planned["id"]), origin, reboot: None })
     }
 
     fn lower(&self, table: &Table, state: &Value, _earlier: &Value) -> Result<Spec> {
@@ -130,9 +109,7 @@ impl Dialect for Vm {
             pool: pool.map_or(Want::Keep, |pool| Want::Set(pool.to_owned())),
             template: state["template"].is_true(),
             power: state["started"].as_bool().map(Power::from),
-            restart: Restart::Refused {
-                because: "this type of resource never restarts a VM".to_owned(),
-            },
+            restart: Restart::Refused { because: "this type of resource never restarts a VM".to_owned() },
             ..Spec::default()
         };
         settings::lower(table, state, &mut spec)?;
@@ -157,13 +134,7 @@ impl Dialect for Vm {
 
     fn timeouts(&self, _cx: &Context, state: &Value) -> Timeouts {
         let (create, delete) = (limit(state, "create", 30), limit(state, "delete", 10));
-        Timeouts {
-            create,
-            clone: create,
-            shutdown: delete,
-            stop: delete,
-            ..Timeouts::all(limit(state, "update", 30))
-        }
+        Timeouts { create, clone: create, shutdown: delete, stop: delete, ..Timeouts::all(limit(state, "update", 30)) }
     }
 
     fn read_limit(&self, state: &Value) -> Option<Duration> {

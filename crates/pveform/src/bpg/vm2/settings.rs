@@ -21,9 +21,7 @@ pub fn lower(table: &Table, state: &Value, spec: &mut Spec) -> Result<()> {
             continue;
         };
         let blank = Want::Set(Setting::Properties(Properties::new()));
-        if let Want::Set(Setting::Properties(parts)) =
-            spec.settings.entry(key.to_owned()).or_insert(blank)
-        {
+        if let Want::Set(Setting::Properties(parts)) = spec.settings.entry(key.to_owned()).or_insert(blank) {
             parts.insert(part.to_owned(), text);
         }
     }
@@ -38,12 +36,7 @@ pub fn lift(table: &Table, guest: &Observed, shape: &Value, everything: bool) ->
         let found = match field.shape.table() {
             _ if prior.is_null() && !everything => continue,
             Some(inner) => Some(lift(inner, guest, prior, everything))
-                .filter(|found| {
-                    prior.is_set()
-                        || found
-                            .entries()
-                            .any(|(_, value)| *value != Value::List(Vec::new()))
-                })
+                .filter(|found| prior.is_set() || found.entries().any(|(_, value)| *value != Value::List(Vec::new())))
                 .into(),
             None => read(field, guest, field.api_key(), field.api.part, prior),
         };
@@ -53,13 +46,7 @@ pub fn lift(table: &Table, guest: &Observed, shape: &Value, everything: bool) ->
 }
 
 /// One key of `guest`, or one `part` of it. What Proxmox implies is shown only where it was asked for.
-pub fn read(
-    field: &Field,
-    guest: &Observed,
-    key: &str,
-    part: Option<&str>,
-    prior: &Value,
-) -> Value {
+pub fn read(field: &Field, guest: &Observed, key: &str, part: Option<&str>, prior: &Value) -> Value {
     let properties = guest.properties(key);
     let stored = part.map_or(guest.get(key), |part| properties.get(part));
     let implied = keys::implied(Kind::Vm, key, part);
@@ -73,8 +60,5 @@ pub fn read(
 
 /// `object` as the properties of one slot.
 pub fn properties(table: &Table, attribute: &str, object: &Value) -> Result<Properties> {
-    binding::properties(
-        super::slots::inner(table, attribute).unwrap_or(table),
-        object,
-    )
+    binding::properties(super::slots::inner(table, attribute).unwrap_or(table), object)
 }

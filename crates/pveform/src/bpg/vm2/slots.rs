@@ -14,9 +14,7 @@ pub fn inner<'a>(table: &'a Table, attribute: &str) -> Option<&'a Table> {
 }
 
 fn deleted(state: &Value) -> impl Iterator<Item = &str> {
-    state["delete"]["disk"]
-        .strings()
-        .chain(state["delete"]["network"].strings())
+    state["delete"]["disk"].strings().chain(state["delete"]["network"].strings())
 }
 
 pub fn is_slot_of(attribute: &str, slot: &str) -> bool {
@@ -34,25 +32,14 @@ pub fn is_slot_of(attribute: &str, slot: &str) -> bool {
 pub fn validate(config: &Value) -> Result<()> {
     for attribute in MAPS {
         for (slot, _) in config[attribute].entries() {
-            let uses = MAPS
-                .iter()
-                .filter(|map| !config[**map][slot].is_null())
-                .count()
+            let uses = MAPS.iter().filter(|map| !config[**map][slot].is_null()).count()
                 + deleted(config).filter(|other| *other == slot).count();
             let detail = match () {
-                () if !is_slot_of(attribute, slot) => {
-                    "Write a slot that a VM has for it, such as ide2, scsi0 or net0."
-                }
-                () if uses > 1 => {
-                    "It is named more than once among cdrom, disk, network and delete. Keep one."
-                }
+                () if !is_slot_of(attribute, slot) => "Write a slot that a VM has for it, such as ide2, scsi0 or net0.",
+                () if uses > 1 => "It is named more than once among cdrom, disk, network and delete. Keep one.",
                 () => continue,
             };
-            return Err(Diagnostic::error(
-                format!("{attribute} cannot have the slot {slot:?}"),
-                detail,
-            )
-            .at(attribute));
+            return Err(Diagnostic::error(format!("{attribute} cannot have the slot {slot:?}"), detail).at(attribute));
         }
     }
     Ok(())
@@ -64,8 +51,7 @@ pub fn lower(table: &Table, state: &Value, spec: &mut Spec) -> Result<()> {
         ..Volume::default()
     };
     for (slot, cdrom) in state["cdrom"].entries() {
-        spec.volumes
-            .insert(slot.to_owned(), Want::Set(medium(&cdrom["file_id"])));
+        spec.volumes.insert(slot.to_owned(), Want::Set(medium(&cdrom["file_id"])));
     }
     for (slot, disk) in state["disk"].entries() {
         let text = |name: &str| disk[name].non_empty().map(str::to_owned);
@@ -87,12 +73,8 @@ pub fn lower(table: &Table, state: &Value, spec: &mut Spec) -> Result<()> {
     for (slot, card) in state["network"].entries() {
         let mut properties = properties(table, "network", card)?;
         properties.retain(|name, value| name != "macaddr" || value.is_some());
-        properties
-            .entry("model".to_owned())
-            .or_default()
-            .get_or_insert("virtio".to_owned());
-        spec.settings
-            .insert(slot.to_owned(), Want::Set(Setting::Properties(properties)));
+        properties.entry("model".to_owned()).or_default().get_or_insert("virtio".to_owned());
+        spec.settings.insert(slot.to_owned(), Want::Set(Setting::Properties(properties)));
     }
     for slot in deleted(state) {
         if keys::is_bus_slot(slot) {
@@ -115,28 +97,16 @@ pub fn lift(table: &Table, guest: &Observed, state: &mut Value, everything: bool
             _ => true,
         };
         let slots = guest.config.keys().map(String::as_str);
-        let shown = slots.filter(|slot| {
-            (everything || shape[*slot].is_set()) && is_slot_of(attribute, slot) && belongs(slot)
-        });
-        let found = Value::object(shown.map(|slot| {
-            (
-                slot,
-                lift_slot(inner, guest, slot, &shape[slot], everything),
-            )
-        }));
+        let shown =
+            slots.filter(|slot| (everything || shape[*slot].is_set()) && is_slot_of(attribute, slot) && belongs(slot));
+        let found = Value::object(shown.map(|slot| (slot, lift_slot(inner, guest, slot, &shape[slot], everything))));
         if shape.is_set() || !found.is_zero() {
             state.set(attribute, found);
         }
     }
 }
 
-fn lift_slot(
-    table: &Table,
-    guest: &Observed,
-    slot: &str,
-    shape: &Value,
-    everything: bool,
-) -> Value {
+fn lift_slot(table: &Table, guest: &Observed, slot: &str, shape: &Value, everything: bool) -> Value {
     let drive = guest.drive(slot);
     Value::object(table.fields().iter().map(|field| {
         let (name, prior) = (&*field.name, &shape[&*field.name]);
@@ -154,11 +124,7 @@ fn read_volume(name: &str, drive: &Drive, prior: &Value) -> Value {
     match name {
         "file_id" => (&drive.volume).into(),
         "datastore_id" => drive.storage().into(),
-        "size_gb" => drive
-            .size
-            .map(|size| size.bytes() >> 30)
-            .filter(|gib| *gib > 0)
-            .into(),
+        "size_gb" => drive.size.map(|size| size.bytes() >> 30).filter(|gib| *gib > 0).into(),
         // Block storage has one format whatever is asked for.
         "format" => drive.file_format().or(prior.as_str()).into(),
         "file" if prior.is_set() => (&drive.volume).into(),

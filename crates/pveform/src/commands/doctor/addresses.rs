@@ -28,15 +28,9 @@ async fn follow(guests: &Guests, id: VmId, findings: &mut Vec<Finding>) -> Resul
     };
     let members = guests.members().await.map_err(unread)?;
     let place = &members.get(&id).ok_or_else(absent)?.place;
-    let guest = guests
-        .find(place)
-        .await
-        .map_err(unread)?
-        .ok_or_else(absent)?;
+    let guest = guests.find(place).await.map_err(unread)?.ok_or_else(absent)?;
     let place = &guest.place;
-    let status = guests
-        .client()
-        .get(place.path().sub("status/current"), Params::new());
+    let status = guests.client().get(place.path().sub("status/current"), Params::new());
     let status = status.await.map_err(unread)?;
     let halted = match status["qmpstatus"].as_str() {
         _ if guest.is_set("template") => Some("is a template, which never runs. Clone it.".into()),
@@ -53,10 +47,7 @@ async fn follow(guests: &Guests, id: VmId, findings: &mut Vec<Finding>) -> Resul
 
     let nics = guest.slots("net");
     if nics.is_empty() && guest.slots("hostpci").is_empty() && guest.slots("usb").is_empty() {
-        return Err(Finding::failure(
-            "Network",
-            "it has no network card. Add one.",
-        ));
+        return Err(Finding::failure("Network", "it has no network card. Add one."));
     }
     let addresses = ask(guests, &guest, uptime).await?;
     if place.kind == Kind::Vm {
@@ -89,9 +80,7 @@ async fn ask(guests: &Guests, guest: &Observed, uptime: u64) -> Result<Addresses
         Answer::Failed(error) => no_agent(&error.to_string()),
         Answer::Silent | Answer::NotAsked => {
             let remedy = match (guest.is_windows(), guest.cloud_init_drive()) {
-                (true, _) => {
-                    "Install the guest agent and the serial driver from the virtio-win ISO."
-                }
+                (true, _) => "Install the guest agent and the serial driver from the virtio-win ISO.",
                 (_, Some(_)) => {
                     "Most cloud images lack it. Have cloud-init install and start qemu-guest-agent, for which the guest must reach its package mirror."
                 }
@@ -103,9 +92,7 @@ async fn ask(guests: &Guests, guest: &Observed, uptime: u64) -> Result<Addresses
                 ..BOOT_SECONDS => " The VM may still be booting.",
                 _ => "",
             };
-            no_agent(&format!(
-                "enabled, but does not answer.{patience}\n{remedy}"
-            ))
+            no_agent(&format!("enabled, but does not answer.{patience}\n{remedy}"))
         }
     }
 }
@@ -130,9 +117,7 @@ fn cause(guest: &Observed, slot: &str) -> String {
     let configured = match guest.place.kind {
         Kind::Container => Some(nic.clone()),
         Kind::Vm if guest.properties("cicustom").get("network").is_some() => None,
-        Kind::Vm => {
-            (guest.cloud_init_drive()).map(|_| guest.properties(&format!("ipconfig{number}")))
-        }
+        Kind::Vm => (guest.cloud_init_drive()).map(|_| guest.properties(&format!("ipconfig{number}"))),
     };
     match configured.as_ref().map(|settings| settings.get("ip")) {
         _ if guest.pending.contains_key(slot) => "A change to it is pending. Restart the guest.".into(),
@@ -160,9 +145,7 @@ fn cause(guest: &Observed, slot: &str) -> String {
 
 fn elsewhere(addresses: &Addresses) -> String {
     let others = addresses.0.iter().filter(|it| it.global().next().is_some());
-    let others: Vec<_> = others
-        .map(|interface| format!("{} ({})", interface.name, join(interface.global())))
-        .collect();
+    let others: Vec<_> = others.map(|interface| format!("{} ({})", interface.name, join(interface.global()))).collect();
     if others.is_empty() {
         return "the guest has none, beyond loopback and link-local ones.".to_owned();
     }

@@ -28,10 +28,7 @@ pub async fn check(client: &Client, report: &Report) -> Option<Version> {
     let release = format!("Proxmox VE {major}.{minor}.{patch}");
     report.add(match major {
         8 | 9 => Finding::fine("Version", release),
-        ..8 => Finding::failure(
-            "Version",
-            format!("{release} is too old. Upgrade to 8 or 9."),
-        ),
+        ..8 => Finding::failure("Version", format!("{release} is too old. Upgrade to 8 or 9.")),
         _ => Finding::warning("Version", format!("{release} is newer than 8 and 9.")),
     });
     Some(version)
@@ -62,10 +59,7 @@ async fn endpoints(config: &Config) -> Vec<Finding> {
 }
 
 async fn endpoint(config: &Config, endpoint: &Endpoint) -> Finding {
-    let alone = Config {
-        endpoints: vec![endpoint.clone()],
-        ..config.clone()
-    };
+    let alone = Config { endpoints: vec![endpoint.clone()], ..config.clone() };
     match async { Client::new(alone)?.version().await }.await {
         Ok(_) => Finding::fine("Endpoint", endpoint),
         Err(error) => refusal(Verdict::Warning, &error),

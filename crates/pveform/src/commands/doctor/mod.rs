@@ -19,10 +19,8 @@ use crate::plugin::Pveform;
 use crate::provider::Settings;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "The cluster and the login come from the provider's variables: PROXMOX_VE_* or PM_*.\n\
-                  The exit code is 1 if a check fails, and 0 if there are at most warnings."
-)]
+#[command(after_help = "The cluster and the login come from the provider's variables: PROXMOX_VE_* or PM_*.\n\
+                  The exit code is 1 if a check fails, and 0 if there are at most warnings.")]
 pub struct Args {
     /// Say why this VM or container has no address, in place of the usual checks
     #[arg(long, value_name = "ID", conflicts_with = "trial")]

@@ -78,10 +78,7 @@ async fn check_node(client: &Client, row: &Value) -> (Vec<Finding>, Vec<DiskStor
         return (vec![Finding::warning(subject, text)], Vec::new());
     }
     let enabled = Params::new().with("enabled", true);
-    let (storages, ssh) = tokio::join!(
-        client.get_list(path!("/nodes/{}/storage", node), enabled),
-        ssh(client, &node),
-    );
+    let (storages, ssh) = tokio::join!(client.get_list(path!("/nodes/{}/storage", node), enabled), ssh(client, &node),);
     let (mut findings, mut storages) = match storages {
         Ok(storages) => (Vec::new(), storages),
         Err(error) => {
@@ -92,12 +89,7 @@ async fn check_node(client: &Client, row: &Value) -> (Vec<Finding>, Vec<DiskStor
     storages.sort_by_key(name);
     storages.retain(|storage| {
         let active = storage["active"].flag() == Some(true);
-        let text = || {
-            format!(
-                "the storage {} is not active: see `pvesm status`.",
-                name(storage)
-            )
-        };
+        let text = || format!("the storage {} is not active: see `pvesm status`.", name(storage));
         findings.extend((!active).then(|| Finding::warning(&subject, text())));
         active
     });
@@ -126,9 +118,7 @@ fn content(subject: &str, storages: &[Value]) -> Vec<Finding> {
     if lacking.is_empty() {
         return findings;
     }
-    let described: Vec<_> = (lacking.iter())
-        .map(|(content, purpose)| format!("{content} ({purpose})"))
-        .collect();
+    let described: Vec<_> = (lacking.iter()).map(|(content, purpose)| format!("{content} ({purpose})")).collect();
     let added: Vec<_> = lacking.iter().map(|(content, _)| *content).collect();
     let folders = storages.iter().filter(|storage| storage["type"] == "dir");
     let remedy = match folders.min_by_key(|storage| storage["storage"] != "local") {
@@ -156,8 +146,7 @@ async fn ssh(client: &Client, node: &str) -> Option<Finding> {
     let shell = match client.ssh(node).await {
         Ok(shell) => shell,
         Err(error) => {
-            let hint =
-                format!("This command takes a node's address as --ssh-node {node}=HOST[:PORT].");
+            let hint = format!("This command takes a node's address as --ssh-node {node}=HOST[:PORT].");
             return Some(Finding::failure(subject, format!("{error}\n{hint}")));
         }
     };
@@ -165,10 +154,7 @@ async fn ssh(client: &Client, node: &str) -> Option<Finding> {
     let harmless = Command::root("/usr/sbin/pvesm").arg("apiinfo");
     Some(match shell.run(&harmless).await {
         Ok(_) => Finding::fine(subject, format!("{user} logs in, and may run pvesm")),
-        Err(error) => Finding::warning(
-            subject,
-            format!("{user} logs in, but may not run pvesm.\n{error}"),
-        ),
+        Err(error) => Finding::warning(subject, format!("{user} logs in, but may not run pvesm.\n{error}")),
     })
 }
 

@@ -21,11 +21,8 @@ struct Need {
 fn needs(version: Version) -> [Need; 6] {
     let (guests, storages) = (&["/vms/", "/pool/"], &["/storage/", "/pool/"]);
     // Before Sys.AccessNetwork, a download took the right to change the whole cluster's settings.
-    let (download_path, download) = if version >= Version(8, 2, 0) {
-        ("/nodes", "Sys.AccessNetwork")
-    } else {
-        ("/", "Sys.Audit,Sys.Modify")
-    };
+    let (download_path, download) =
+        if version >= Version(8, 2, 0) { ("/nodes", "Sys.AccessNetwork") } else { ("/", "Sys.Audit,Sys.Modify") };
     [
         Need {
             work: "manage guests",
@@ -81,11 +78,7 @@ fn needs(version: Version) -> [Need; 6] {
 }
 
 fn agent_privilege(version: Version) -> &'static str {
-    if version.0 >= 9 {
-        "VM.GuestAgent.Audit"
-    } else {
-        "VM.Monitor"
-    }
+    if version.0 >= 9 { "VM.GuestAgent.Audit" } else { "VM.Monitor" }
 }
 
 pub async fn check(client: &Client, version: Version) -> Vec<Finding> {
@@ -134,8 +127,8 @@ impl Need {
             };
             self.privileges.split(',').filter(|it| !has(it)).collect()
         };
-        let confined = (paths.keys().map(String::as_str))
-            .filter(|path| self.confined_to.iter().any(|it| path.starts_with(it)));
+        let confined =
+            (paths.keys().map(String::as_str)).filter(|path| self.confined_to.iter().any(|it| path.starts_with(it)));
         // Among equals the first wins, and a pool's path sorts before those of its members.
         let candidates = [self.path].into_iter().chain(confined);
         let best = candidates.min_by_key(|path| missing(path).len());
@@ -144,9 +137,7 @@ impl Need {
     }
 
     fn remedy(&self, path: &str, identity: &str, role_exists: bool) -> Vec<String> {
-        let Self {
-            role, privileges, ..
-        } = self;
+        let Self { role, privileges, .. } = self;
         let mut lines = vec![match role_exists {
             true => format!("pveum role modify {role} --append 1 --privs {privileges}"),
             false => format!("pveum role add {role} --privs {privileges}"),

@@ -26,11 +26,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(verdict: Verdict, subject: impl Display, text: impl Display) -> Self {
-        Self {
-            verdict,
-            subject: subject.to_string(),
-            text: text.to_string(),
-        }
+        Self { verdict, subject: subject.to_string(), text: text.to_string() }
     }
 
     pub fn fine(subject: impl Display, text: impl Display) -> Self {
@@ -55,10 +51,7 @@ impl Report {
     pub fn new() -> Self {
         use std::env::consts::{ARCH, OS};
         print(&format!("pveform {VERSION} on {}\n", platform(OS, ARCH)));
-        Self {
-            warnings: Cell::new(0),
-            failures: Cell::new(0),
-        }
+        Self { warnings: Cell::new(0), failures: Cell::new(0) }
     }
 
     pub fn add(&self, finding: Finding) {

@@ -32,46 +32,23 @@ pub struct Options {
     yes: bool,
 }
 
-pub async fn run(
-    provider: &Pveform,
-    options: &Options,
-    storages: &[DiskStorage],
-    report: &Report,
-) -> Result<()> {
-    let allows =
-        |wish: &Option<String>, name: &str| wish.as_ref().is_none_or(|it| it.trim() == name);
+pub async fn run(provider: &Pveform, options: &Options, storages: &[DiskStorage], report: &Report) -> Result<()> {
+    let allows = |wish: &Option<String>, name: &str| wish.as_ref().is_none_or(|it| it.trim() == name);
     let storage = (storages.iter())
         .filter(|it| allows(&options.node, &it.node) && allows(&options.storage, &it.name))
         .min_by_key(|it| !matches!(it.name.as_str(), "local-lvm" | "local-zfs"))
         .context("the trial needs a node with a storage for disks, and none above matches")?;
     let DiskStorage { node, name, kind } = storage;
-    ensure!(
-        options.yes || agreed(storage)?,
-        "the trial was not agreed to, and nothing was changed"
-    );
-    report.add(Finding::fine(
-        "Trial",
-        format!("on the node {node} and the storage {name} ({kind})"),
-    ));
+    ensure!(options.yes || agreed(storage)?, "the trial was not agreed to, and nothing was changed");
+    report.add(Finding::fine("Trial", format!("on the node {node} and the storage {name} ({kind})")));
 
     let interrupt = CancellationToken::new();
     catch_interrupts(interrupt.clone())?;
-    let trial = |call| Trial {
-        provider,
-        report,
-        call,
-    };
+    let trial = |call| Trial { provider, report, call };
     let mut vms = [Instance::default(), Instance::default()];
-    trial(Call::new(interrupt))
-        .live(storage, options, &mut vms)
-        .await;
+    trial(Call::new(interrupt)).live(storage, options, &mut vms).await;
     for (vm, step) in vms.iter_mut().zip(["Destroy", "Destroy the clone"]).rev() {
-        if vm.state.is_set()
-            && trial(Call::default())
-                .step(step, vm, &Value::Null)
-                .await
-                .is_none()
-        {
+        if vm.state.is_set() && trial(Call::default()).step(step, vm, &Value::Null).await.is_none() {
             let id = &vm.state["id"];
             let text = format!(
                 "VM {id} may be left on {node}. If it is called pveform-trial or pveform-trial-clone, run there:\n  qm stop {id}; qm destroy {id}"
@@ -99,12 +76,7 @@ fn catch_interrupts(interrupt: CancellationToken) -> Result<()> {
     #[cfg(unix)]
     let signals = {
         use tokio::signal::unix::{SignalKind, signal};
-        [
-            SignalKind::interrupt(),
-            SignalKind::hangup(),
-            SignalKind::terminate(),
-        ]
-        .map(signal)
+        [SignalKind::interrupt(), SignalKind::hangup(), SignalKind::terminate()].map(signal)
     };
     #[cfg(windows)]
     let signals = [tokio::signal::windows::ctrl_c()];
@@ -128,14 +100,8 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     /// Stops at the first step that fails.
-    async fn live(
-        &self,
-        storage: &DiskStorage,
-        options: &Options,
-        [vm, clone]: &mut [Instance; 2],
-    ) -> Option<()> {
-        let disk =
-            |size: u32| json!([{"interface": "scsi0", "datastore_id": storage.name, "size": size}]);
+    async fn live(&self, storage: &DiskStorage, options: &Options, [vm, clone]: &mut [Instance; 2]) -> Option<()> {
+        let disk = |size: u32| json!([{"interface": "scsi0", "datastore_id": storage.name, "size": size}]);
         let memory = |size: u32| json!([{"dedicated": size}]);
         let common = Value::from(json!({
             "node_name": storage.node, "pool_id": options.pool, "on_boot": false, "stop_on_destroy": true,
@@ -143,23 +109,14 @@ impl Trial<'_> {
             // Jobs and volumes that an earlier guest with the same id left behind are not ours.
             "purge_on_destroy": false, "delete_unreferenced_disks_on_destroy": false,
         }));
-        let config = (common
-            .clone()
-            .with("name", "pveform-trial")
-            .with("started", false))
-        .with("boot_order", ["scsi0"]);
-        let small = config
-            .clone()
-            .with("disk", disk(1))
-            .with("memory", memory(64));
+        let config =
+            (common.clone().with("name", "pveform-trial").with("started", false)).with("boot_order", ["scsi0"]);
+        let small = config.clone().with("disk", disk(1)).with("memory", memory(64));
         self.step("Create", vm, &small).await?;
         let grown = config.with("disk", disk(2)).with("memory", memory(128));
-        self.step("Change the memory and grow the disk", vm, &grown)
-            .await?;
+        self.step("Change the memory and grow the disk", vm, &grown).await?;
         let source = Value::empty().with("vm_id", &vm.state["vm_id"]);
-        let copy = common
-            .with("name", "pveform-trial-clone")
-            .with("clone", [source]);
+        let copy = common.with("name", "pveform-trial-clone").with("clone", [source]);
         self.step("Clone and start", clone, &copy).await
     }
 
@@ -173,33 +130,17 @@ impl Trial<'_> {
                 false => Finding::warning(name, diagnostic),
             });
         }
-        let (id, seconds) = (
-            vm.state["id"].or(&earlier_id),
-            started.elapsed().as_secs_f64(),
-        );
-        outcome.map(|()| {
-            self.report
-                .add(Finding::fine(name, format!("VM {id}, in {seconds:.1} s")))
-        })
+        let (id, seconds) = (vm.state["id"].or(&earlier_id), started.elapsed().as_secs_f64());
+        outcome.map(|()| self.report.add(Finding::fine(name, format!("VM {id}, in {seconds:.1} s"))))
     }
 
     /// Does what `apply` does, or with a null `config` what `destroy` does, and demands an empty plan afterwards.
     async fn converge(&self, vm: &mut Instance, config: &Value) -> tf_plugin::Result<()> {
-        let Plan {
-            planned, private, ..
-        } = self.plan(vm, config).await?;
-        let mut change = Change {
-            config: config.clone(),
-            prior: vm.state.clone(),
-            state: vm.state.clone(),
-            planned,
-            private,
-        };
+        let Plan { planned, private, .. } = self.plan(vm, config).await?;
+        let mut change =
+            Change { config: config.clone(), prior: vm.state.clone(), state: vm.state.clone(), planned, private };
         let applied = self.provider.apply(&self.call, VM, &mut change).await;
-        *vm = Instance {
-            state: change.state.without_unknowns(),
-            private: change.private,
-        };
+        *vm = Instance { state: change.state.without_unknowns(), private: change.private };
         applied?;
         if config.is_null() {
             return Ok(());
@@ -214,19 +155,12 @@ impl Trial<'_> {
         if changes.is_empty() {
             return Ok(());
         }
-        Err(Diagnostic::error(
-            "The next plan is not empty",
-            changes.join("\n"),
-        ))
+        Err(Diagnostic::error("The next plan is not empty", changes.join("\n")))
     }
 
     async fn plan(&self, vm: &Instance, config: &Value) -> tf_plugin::Result<Plan> {
-        let mut plan = Plan {
-            config: config.clone(),
-            prior: vm.state.clone(),
-            private: vm.private.clone(),
-            ..Plan::default()
-        };
+        let mut plan =
+            Plan { config: config.clone(), prior: vm.state.clone(), private: vm.private.clone(), ..Plan::default() };
         self.provider.plan(&self.call, VM, &mut plan).await?;
         Ok(plan)
     }

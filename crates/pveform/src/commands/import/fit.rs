@@ -30,11 +30,7 @@ pub async fn configuration(resource: &Registration, state: &Value) -> Fitted {
         }
     }
 
-    let mut plan = Plan {
-        config: config.clone(),
-        prior: state.clone(),
-        ..Plan::default()
-    };
+    let mut plan = Plan { config: config.clone(), prior: state.clone(), ..Plan::default() };
     for path in &ignored {
         put(&mut plan.config, path.steps(), state.at(path));
     }
@@ -46,10 +42,7 @@ pub async fn configuration(resource: &Registration, state: &Value) -> Fitted {
         !planned[&*field.name].is_unknown() && definition.differs(&field.name, state, planned)
     });
     ignored.extend(changed.map(|field| Path::default().attribute(&field.name)));
-    Fitted {
-        config,
-        ignored: ignored.iter().map(ToString::to_string).collect(),
-    }
+    Fitted { config, ignored: ignored.iter().map(ToString::to_string).collect() }
 }
 
 /// The attributes that validation refuses.
@@ -68,9 +61,7 @@ fn faults(provider: &Pveform, resource: &Registration, config: &Value) -> Vec<Pa
 /// `path` without the index at its end, if it has one.
 fn whole_attribute(path: &Path) -> Path {
     let steps = path.steps();
-    let last = steps
-        .iter()
-        .rposition(|it| matches!(it, Step::Attribute(_)));
+    let last = steps.iter().rposition(|it| matches!(it, Step::Attribute(_)));
     let kept = &steps[..last.map_or(0, |last| last + 1)];
     kept.iter().fold(Path::default(), |path, step| match step {
         Step::Attribute(name) => path.attribute(name),

@@ -9,10 +9,7 @@ use crate::table::{Field, Table};
 /// The `import` block and the resource for one guest.
 pub fn adoption(resource: &Registration, name: &str, id: &str, fitted: &Fitted) -> String {
     let kind = resource.name;
-    let import = [
-        format!("to = {kind}.{name}"),
-        format!("id = {}", quoted(id)),
-    ];
+    let import = [format!("to = {kind}.{name}"), format!("id = {}", quoted(id))];
     let mut lines = body(&resource.definition().table, &fitted.config);
     if !fitted.ignored.is_empty() {
         let lifecycle = [

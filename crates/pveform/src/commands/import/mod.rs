@@ -17,10 +17,8 @@ use super::session::{self, count, show_progress};
 use crate::plugin::{Pveform, Registration, registration};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "The cluster and the login come from the provider's variables: PROXMOX_VE_* or PM_*.\n\n\
-                  Example:\n  pveform import --pool production > imported.tf && tofu plan"
-)]
+#[command(after_help = "The cluster and the login come from the provider's variables: PROXMOX_VE_* or PM_*.\n\n\
+                  Example:\n  pveform import --pool production > imported.tf && tofu plan")]
 pub struct Args {
     /// Only guests on one of these nodes
     #[arg(long, value_delimiter = ',')]
@@ -43,9 +41,8 @@ pub async fn run(args: Args) -> Result<()> {
         eprintln!("warning: {warning}");
     }
     let guests = find(&provider, &call, &args).await?;
-    let gaps: BTreeSet<_> = (call.take_diagnostics().iter())
-        .map(|gap| format!("{}. {}", gap.summary, gap.detail))
-        .collect();
+    let gaps: BTreeSet<_> =
+        (call.take_diagnostics().iter()).map(|gap| format!("{}. {}", gap.summary, gap.detail)).collect();
     ensure!(
         !guests.is_empty() || !gaps.is_empty(),
         "no guest matches. The account sees a guest only with VM.Audit on it, and its pool only with Pool.Audit"
@@ -72,11 +69,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// Each guest with the type that describes it, in the order of their ids.
-async fn find(
-    provider: &Pveform,
-    call: &Call,
-    args: &Args,
-) -> Result<Vec<(&'static Registration, Found)>> {
+async fn find(provider: &Pveform, call: &Call, args: &Args) -> Result<Vec<(&'static Registration, Found)>> {
     let ids: Value = args.vm.iter().map(|id| id.get()).collect();
     let query = Query {
         config: Value::object([
@@ -89,15 +82,11 @@ async fn find(
         limit: usize::MAX,
     };
     let names = provider.names(Kind::List);
-    let resources = names
-        .iter()
-        .filter_map(|name| registration(Kind::Resource, name));
+    let resources = names.iter().filter_map(|name| registration(Kind::Resource, name));
     let mut guests = Vec::new();
     for resource in resources {
         let name = resource.name;
-        let call = call
-            .clone()
-            .on_progress(move |found| show_progress(&format!("Reading {name}: {found}")));
+        let call = call.clone().on_progress(move |found| show_progress(&format!("Reading {name}: {found}")));
         let found = provider.list(&call, name, query.clone()).await;
         show_progress("");
         let found = found.map_err(session::error)?;

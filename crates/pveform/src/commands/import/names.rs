@@ -6,9 +6,7 @@ use tf_plugin::Found;
 
 /// A valid name for each guest, and no two alike. Guests that share a name all get their id added to it.
 pub fn unique<'a>(guests: impl Iterator<Item = &'a Found>) -> Vec<String> {
-    let wishes: Vec<_> = guests
-        .map(|guest| (identifier(&guest.display_name), &guest.state["id"]))
-        .collect();
+    let wishes: Vec<_> = guests.map(|guest| (identifier(&guest.display_name), &guest.state["id"])).collect();
     let mut bearers: HashMap<&str, usize> = HashMap::new();
     for (name, _) in &wishes {
         *bearers.entry(name).or_default() += 1;
@@ -26,9 +24,5 @@ pub fn unique<'a>(guests: impl Iterator<Item = &'a Found>) -> Vec<String> {
 
 fn identifier(name: &str) -> String {
     let name = (name.to_ascii_lowercase()).replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    if name.starts_with(|c: char| c.is_ascii_alphabetic()) {
-        name
-    } else {
-        format!("guest_{name}")
-    }
+    if name.starts_with(|c: char| c.is_ascii_alphabetic()) { name } else { format!("guest_{name}") }
 }

@@ -23,19 +23,11 @@ pub struct Findings(pub Vec<Finding>);
 
 impl Findings {
     pub fn by_hand(&mut self, line: usize, message: impl Into<String>) {
-        self.0.push(Finding {
-            line,
-            kind: Kind::ByHand,
-            message: message.into(),
-        });
+        self.0.push(Finding { line, kind: Kind::ByHand, message: message.into() });
     }
 
     pub fn check(&mut self, line: usize, message: impl Into<String>) {
-        self.0.push(Finding {
-            line,
-            kind: Kind::Check,
-            message: message.into(),
-        });
+        self.0.push(Finding { line, kind: Kind::Check, message: message.into() });
     }
 }
 

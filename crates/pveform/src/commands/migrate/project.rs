@@ -39,10 +39,7 @@ pub struct File {
 
 impl Project {
     pub fn read(root: &Path) -> Result<Self> {
-        let mut project = Self {
-            modules: Vec::new(),
-            remote_calls: BTreeSet::new(),
-        };
+        let mut project = Self { modules: Vec::new(), remote_calls: BTreeSet::new() };
         let mut seen = HashSet::new();
         let mut queue = VecDeque::from([root.to_owned()]);
         while let Some(dir) = queue.pop_front() {
@@ -51,9 +48,7 @@ impl Project {
                 continue;
             }
             let entries = fs::read_dir(&dir).with_context(unreadable)?;
-            let mut paths = entries
-                .map(|entry| Ok(entry?.path()))
-                .collect::<Result<Vec<_>>>()?;
+            let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
             paths.sort();
             let mut files = Vec::new();
             for path in paths {
@@ -66,10 +61,7 @@ impl Project {
             project.modules.push(Module { files });
         }
         if project.root_files().is_empty() {
-            bail!(
-                "{} holds no .tf or .tofu file. Name the directory in which you run `plan`",
-                root.display()
-            );
+            bail!("{} holds no .tf or .tofu file. Name the directory in which you run `plan`", root.display());
         }
         Ok(project)
     }
@@ -110,15 +102,12 @@ impl Project {
     pub fn write(&self) -> Result<()> {
         let mut staged = Vec::new();
         for file in self.files().filter(|file| file.changed()) {
-            let copy = file
-                .stage()
-                .with_context(|| format!("cannot write {}, so no file was changed", file.name))?;
+            let copy = file.stage().with_context(|| format!("cannot write {}, so no file was changed", file.name))?;
             staged.push((file, copy.into_temp_path()));
         }
         for (file, copy) in staged {
-            copy.persist(&file.target).with_context(|| {
-                format!("cannot replace {}. Mend that and run this again", file.name)
-            })?;
+            copy.persist(&file.target)
+                .with_context(|| format!("cannot replace {}. Mend that and run this again", file.name))?;
         }
         Ok(())
     }
@@ -127,9 +116,7 @@ impl Project {
 /// The CLIs skip hidden files, such as editors' locks.
 fn syntax_of(path: &Path) -> Option<Syntax> {
     let name = path.file_name()?.to_str()?;
-    let (stem, syntax) = name
-        .strip_suffix(".json")
-        .map_or((name, Syntax::Hcl), |stem| (stem, Syntax::Json));
+    let (stem, syntax) = name.strip_suffix(".json").map_or((name, Syntax::Hcl), |stem| (stem, Syntax::Json));
     let is_configuration = stem.ends_with(".tf") || stem.ends_with(".tofu");
     (is_configuration && !name.starts_with('.') && !path.is_dir()).then_some(syntax)
 }
@@ -137,8 +124,7 @@ fn syntax_of(path: &Path) -> Option<Syntax> {
 impl File {
     fn read(path: &Path, syntax: Syntax) -> Result<Self> {
         let name = path.strip_prefix(".").unwrap_or(path).display().to_string();
-        let text = fs::read_to_string(path)
-            .with_context(|| format!("cannot read {name}, so no file was changed"))?;
+        let text = fs::read_to_string(path).with_context(|| format!("cannot read {name}, so no file was changed"))?;
         let original = text.trim_start_matches(BOM).to_owned();
         let document = Document::parse(original.clone(), syntax)
             .map_err(|error| anyhow!("{name}:{error}. No file was changed"))?;
@@ -158,10 +144,7 @@ impl File {
 
     /// Whether the CLIs merge this file's blocks into those of the others.
     pub fn is_override(&self) -> bool {
-        let name = Path::new(self.name.trim_end_matches(".json"))
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy();
+        let name = Path::new(self.name.trim_end_matches(".json")).file_stem().unwrap_or_default().to_string_lossy();
         name == "override" || name.ends_with("_override")
     }
 
@@ -169,12 +152,8 @@ impl File {
     pub fn edit(&mut self, edits: Vec<Edit>) -> Result<()> {
         if !edits.is_empty() {
             let text = syntax::apply(&self.document.text, edits);
-            self.document = Document::parse(text, self.document.syntax).map_err(|error| {
-                anyhow!(
-                    "rewriting would break {}:{error}. No file was changed",
-                    self.name
-                )
-            })?;
+            self.document = Document::parse(text, self.document.syntax)
+                .map_err(|error| anyhow!("rewriting would break {}:{error}. No file was changed", self.name))?;
         }
         Ok(())
     }
@@ -184,8 +163,7 @@ impl File {
     }
 
     fn stage(&self) -> Result<NamedTempFile> {
-        let mut copy =
-            NamedTempFile::new_in(self.target.parent().context("it is in no directory")?)?;
+        let mut copy = NamedTempFile::new_in(self.target.parent().context("it is in no directory")?)?;
         let bom = if self.has_bom { BOM } else { "" };
         copy.write_all([bom, &self.document.text].concat().as_bytes())?;
         let old = fs::metadata(&self.target)?;

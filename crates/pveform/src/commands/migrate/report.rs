@@ -9,11 +9,7 @@ use super::project::{File, Project};
 
 pub fn diffs(project: &Project, out: &mut dyn Write) -> Result<()> {
     for file in project.files().filter(|file| file.changed()) {
-        write!(
-            out,
-            "{}",
-            diff(file).unified_diff().header(&file.name, &file.name)
-        )?;
+        write!(out, "{}", diff(file).unified_diff().header(&file.name, &file.name))?;
     }
     Ok(())
 }
@@ -32,11 +28,7 @@ pub fn findings(project: &Project, written: bool, out: &mut dyn Write) -> Result
                 let (old, new) = (hunk.old_range(), hunk.new_range());
                 new.start + finding.line.saturating_sub(old.start).min(new.len()).max(1)
             });
-            writeln!(
-                out,
-                "{}:{line}: {}: {}",
-                file.name, finding.kind, finding.message
-            )?;
+            writeln!(out, "{}:{line}: {}: {}", file.name, finding.kind, finding.message)?;
         }
     }
     Ok(())

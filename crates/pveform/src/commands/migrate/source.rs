@@ -13,10 +13,7 @@ use crate::commands::install::VERSION;
 pub fn is_peer(address: &str) -> bool {
     let address = address.to_ascii_lowercase();
     let parts: Vec<&str> = address.split('/').collect();
-    matches!(
-        parts[..],
-        ["bpg" | "telmate", "proxmox"] | [_, "bpg" | "telmate", "proxmox"]
-    )
+    matches!(parts[..], ["bpg" | "telmate", "proxmox"] | [_, "bpg" | "telmate", "proxmox"])
 }
 
 /// What the modules required before they were rewritten.
@@ -33,10 +30,7 @@ pub fn rewrite(module: &mut Module, found: &mut Requirements) -> Result<()> {
     let mut local_names = BTreeSet::new();
     let mut peer_names = BTreeSet::new();
     for (entry, body) in module.files.iter().flat_map(requirements) {
-        let address = body
-            .value("source")
-            .and_then(|source| source.string())
-            .unwrap_or_default();
+        let address = body.value("source").and_then(|source| source.string()).unwrap_or_default();
         if is_peer(address) {
             found.peers.insert(address.to_ascii_lowercase());
             peer_names.insert(entry.name.clone());
@@ -60,21 +54,11 @@ pub fn rewrite(module: &mut Module, found: &mut Requirements) -> Result<()> {
             continue;
         }
         // Old configurations constrain the version in the provider block.
-        let blocks = file
-            .document
-            .root
-            .blocks("provider")
-            .filter(|(block, _)| peer_names.contains(block.label(0)));
+        let blocks = file.document.root.blocks("provider").filter(|(block, _)| peer_names.contains(block.label(0)));
         let mut edits = Vec::new();
         for (_, body) in ours.chain(blocks) {
-            edits.extend(
-                body.value("source")
-                    .map(|old| file.set_string(old, ADDRESS)),
-            );
-            edits.extend(
-                body.value("version")
-                    .map(|old| file.set_string(old, VERSION)),
-            );
+            edits.extend(body.value("source").map(|old| file.set_string(old, ADDRESS)));
+            edits.extend(body.value("version").map(|old| file.set_string(old, VERSION)));
         }
         file.edit(edits)?;
     }

@@ -23,14 +23,8 @@ fn project(files: &[(&str, &str)]) -> TempDir {
 
 fn run(dir: &Path, write: bool) -> String {
     let mut out = Vec::new();
-    let args = Args {
-        dir: dir.into(),
-        write,
-        cli: Some("absent-tofu".into()),
-    };
-    let error = migrate(args, &mut out)
-        .err()
-        .map(|error| format!("error: {error:#}\n"));
+    let args = Args { dir: dir.into(), write, cli: Some("absent-tofu".into()) };
+    let error = migrate(args, &mut out).err().map(|error| format!("error: {error:#}\n"));
     let text = String::from_utf8(out).unwrap() + &error.unwrap_or_default();
     text.replace(&dir.join("").display().to_string(), "")
 }
@@ -44,9 +38,7 @@ fn check_file(name: &str, text: &str, expected: Expect) {
     let dir = project(&[("versions.tf", REQUIRES_TELMATE), (name, text)]);
     let output = run(dir.path(), true);
     let result = read(&dir, name);
-    let findings = output
-        .split_inclusive('\n')
-        .filter(|line| line.starts_with(name) || line.starts_with("error"));
+    let findings = output.split_inclusive('\n').filter(|line| line.starts_with(name) || line.starts_with("error"));
     expected.assert_eq(&(result.clone() + &findings.collect::<String>()));
     assert!(run(dir.path(), true).contains("No file to change."));
     assert_eq!(read(&dir, name), result);
@@ -589,11 +581,7 @@ module "far" { source = "git::https://example.com/vm.git" }
 "#;
     let module = r#"{"terraform": [{"required_providers": {"proxmox": {"version": ">= 0.1", "source": "bpg/proxmox"}}}]}
 "#;
-    let dir = project(&[
-        ("main.tofu", root),
-        ("modules/vm/main.tofu.json", module),
-        (".#main.tf", "{"),
-    ]);
+    let dir = project(&[("main.tofu", root), ("modules/vm/main.tofu.json", module), (".#main.tf", "{")]);
     expect![[r#"
         --- main.tofu
         +++ main.tofu
@@ -627,34 +615,19 @@ module "far" { source = "git::https://example.com/vm.git" }
 
 #[test]
 fn a_syntax_error_stops_every_write() {
-    let dir = project(&[
-        ("a.tf", REQUIRES_TELMATE),
-        ("b.tf", "locals {\n  a = = 1\n}\n"),
-    ]);
+    let dir = project(&[("a.tf", REQUIRES_TELMATE), ("b.tf", "locals {\n  a = = 1\n}\n")]);
     let output = run(dir.path(), true);
-    assert!(
-        output.starts_with("error: b.tf:2:7: ") && output.ends_with("No file was changed\n"),
-        "{output}"
-    );
+    assert!(output.starts_with("error: b.tf:2:7: ") && output.ends_with("No file was changed\n"), "{output}");
     assert_eq!(read(&dir, "a.tf"), REQUIRES_TELMATE);
 }
 
 #[test]
 fn overridden_vms_and_twin_providers_are_left() {
-    let both = REQUIRES_TELMATE.replace(
-        "    proxmox",
-        "    bpg = { source = \"bpg/proxmox\" }\n    proxmox",
-    );
+    let both = REQUIRES_TELMATE.replace("    proxmox", "    bpg = { source = \"bpg/proxmox\" }\n    proxmox");
     let dir = project(&[
         ("versions.tf", &both),
-        (
-            "main.tf",
-            "resource \"proxmox_vm_qemu\" \"a\" { cpu = \"host\" }\n",
-        ),
-        (
-            "my_override.tf",
-            "resource \"proxmox_vm_qemu\" \"a\" { cores = 4 }\n",
-        ),
+        ("main.tf", "resource \"proxmox_vm_qemu\" \"a\" { cpu = \"host\" }\n"),
+        ("my_override.tf", "resource \"proxmox_vm_qemu\" \"a\" { cores = 4 }\n"),
     ]);
     expect![[r#"
         main.tf:1: left for you: this VM has retired syntax and an override file. Merge the override into it, and run this again.
@@ -666,16 +639,11 @@ fn overridden_vms_and_twin_providers_are_left() {
 
 #[test]
 fn the_state_step_names_the_address_that_each_workspace_has() {
-    let state = |host: &str| {
-        format!(r#"{{"resources": [{{"provider": "provider[\"{host}/telmate/proxmox\"].b"}}]}}"#)
-    };
+    let state = |host: &str| format!(r#"{{"resources": [{{"provider": "provider[\"{host}/telmate/proxmox\"].b"}}]}}"#);
     let dir = project(&[
         ("main.tf", REQUIRES_TELMATE),
         ("terraform.tfstate", &state("registry.terraform.io")),
-        (
-            "terraform.tfstate.d/lab/terraform.tfstate",
-            &state("registry.opentofu.org"),
-        ),
+        ("terraform.tfstate.d/lab/terraform.tfstate", &state("registry.opentofu.org")),
     ]);
     expect![[r#"
         Changed 1 file.
@@ -691,10 +659,7 @@ fn the_state_step_for_a_backend_is_printed_from_the_lock_file() {
     let dir = project(&[
         ("main.tf", REQUIRES_TELMATE),
         ("backend.tf", "terraform {\n  backend \"s3\" {}\n}\n"),
-        (
-            ".terraform.lock.hcl",
-            "provider \"registry.terraform.io/telmate/proxmox\" {}\n",
-        ),
+        (".terraform.lock.hcl", "provider \"registry.terraform.io/telmate/proxmox\" {}\n"),
     ]);
     expect![[r#"
         Changed 1 file.
@@ -709,18 +674,10 @@ fn the_state_step_for_a_backend_is_printed_from_the_lock_file() {
 fn links_and_permissions_survive() {
     use std::os::unix::fs::{PermissionsExt, symlink};
     let dir = project(&[("common/versions.tf", REQUIRES_TELMATE)]);
-    let (link, target) = (
-        dir.path().join("versions.tf"),
-        dir.path().join("common/versions.tf"),
-    );
+    let (link, target) = (dir.path().join("versions.tf"), dir.path().join("common/versions.tf"));
     fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
     symlink(&target, &link).unwrap();
     run(dir.path(), true);
-    assert!(
-        link.is_symlink() && read(&dir, "common/versions.tf").contains("local/pveform/proxmox")
-    );
-    assert_eq!(
-        target.metadata().unwrap().permissions().mode() & 0o777,
-        0o640
-    );
+    assert!(link.is_symlink() && read(&dir, "common/versions.tf").contains("local/pveform/proxmox"));
+    assert_eq!(target.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }

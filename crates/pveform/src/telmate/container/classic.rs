@@ -3,9 +3,7 @@
 use std::sync::LazyLock;
 
 use pve::VmId;
-use pve_guest::{
-    CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Restart, Spec, Timeouts, keys,
-};
+use pve_guest::{CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Restart, Spec, Timeouts, keys};
 
 use super::super::fields;
 use super::super::guest;
@@ -16,10 +14,7 @@ use crate::guest::fields::{description, dns_name, trimmed, volume_id};
 use crate::guest::{Creation, Dialect, Memory, Names};
 use crate::prelude::*;
 
-const MOUNTS: [Family; 2] = [
-    Family::only("rootfs", "rootfs"),
-    Family::listed("mountpoint", "mp", Key::Field("slot")),
-];
+const MOUNTS: [Family; 2] = [Family::only("rootfs", "rootfs"), Family::listed("mountpoint", "mp", Key::Field("slot"))];
 const CARDS: Family = Family::listed("network", "net", Key::Position);
 
 const EXAMPLE: &str = r#"resource "proxmox_lxc" "files" {
@@ -43,18 +38,10 @@ const EXAMPLE: &str = r#"resource "proxmox_lxc" "files" {
 "#;
 
 static DEFINITION: LazyLock<Definition> = LazyLock::new(|| {
-    let groups = [
-        guest::fields("vmid"),
-        guest::ha_fields().into(),
-        credentials().into(),
-        origin(),
-        settings(),
-        blocks_of_it(),
-    ];
+    let groups =
+        [guest::fields("vmid"), guest::ha_fields().into(), credentials().into(), origin(), settings(), blocks_of_it()];
     let about = "A container, as Telmate/proxmox first described one. It is restarted only for what cannot be done while it runs: other changes stay pending.";
-    Definition::sdk(about, groups.into_iter().flatten())
-        .example(EXAMPLE)
-        .import_id("pve/lxc/100")
+    Definition::sdk(about, groups.into_iter().flatten()).example(EXAMPLE).import_id("pve/lxc/100")
 });
 
 fn origin() -> Vec<Field> {
@@ -78,37 +65,15 @@ fn settings() -> Vec<Field> {
             .default("amd64")
             .one_of(["amd64", "arm64", "armhf", "i386", "riscv32", "riscv64"])
             .doc("Architecture of the container's programs."),
-        string("cmode")
-            .default("tty")
-            .one_of(["console", "shell", "tty"])
-            .doc("What the web console connects to."),
-        flag("console")
-            .default(true)
-            .doc("Give the container a `/dev/console`."),
-        int("tty")
-            .default(2)
-            .range(0..=6)
-            .doc("Number of terminals."),
-        int("cpulimit")
-            .default(0)
-            .range(0..=8192)
-            .doc("Most processor time, in cores. 0 is no limit."),
-        int("cpuunits")
-            .default(1024)
-            .range(0..=500_000)
-            .doc("Weight against other guests."),
+        string("cmode").default("tty").one_of(["console", "shell", "tty"]).doc("What the web console connects to."),
+        flag("console").default(true).doc("Give the container a `/dev/console`."),
+        int("tty").default(2).range(0..=6).doc("Number of terminals."),
+        int("cpulimit").default(0).range(0..=8192).doc("Most processor time, in cores. 0 is no limit."),
+        int("cpuunits").default(1024).range(0..=500_000).doc("Weight against other guests."),
         int("memory").default(512).range(16..).doc("Memory in MiB."),
-        int("swap")
-            .default(0)
-            .absent(512)
-            .range(0..)
-            .doc("Swap in MiB."),
-        flag("onboot")
-            .default(false)
-            .doc("Start the container when its node starts."),
-        flag("protection")
-            .default(false)
-            .doc("Refuse to destroy the container or to change its volumes."),
+        int("swap").default(0).absent(512).range(0..).doc("Swap in MiB."),
+        flag("onboot").default(false).doc("Start the container when its node starts."),
+        flag("protection").default(false).doc("Refuse to destroy the container or to change its volumes."),
     ];
     let others = [
         dns_name("hostname").optional_computed().doc("Host name."),
@@ -125,29 +90,16 @@ fn settings() -> Vec<Field> {
         string("lock").local().optional_computed().doc("The lock that Proxmox holds on the container. It cannot be set, since the API could never lift it."),
         list(string("unused")).local().computed().doc("Volumes that the container owns, but that are in no slot."),
     ];
-    always
-        .into_iter()
-        .map(Field::always_sent)
-        .chain(others)
-        .collect()
+    always.into_iter().map(Field::always_sent).chain(others).collect()
 }
 
 fn blocks_of_it() -> Vec<Field> {
     let feature = |name, doc| flag(name).default(false).doc(doc);
     let features = [
-        feature(
-            "nesting",
-            "Allow containers inside it, and what newer systemd needs.",
-        ),
-        feature(
-            "keyctl",
-            "Allow the kernel's key store in an unprivileged container.",
-        ),
+        feature("nesting", "Allow containers inside it, and what newer systemd needs."),
+        feature("keyctl", "Allow the kernel's key store in an unprivileged container."),
         feature("fuse", "Allow FUSE mounts."),
-        feature(
-            "mknod",
-            "Allow an unprivileged container to make device files.",
-        ),
+        feature("mknod", "Allow an unprivileged container to make device files."),
         string("mount")
             .default("")
             .normalize(|kinds| keys::words(kinds).join(";"))
@@ -158,19 +110,14 @@ fn blocks_of_it() -> Vec<Field> {
         string("volume").local().computed().doc("Id of the volume."),
     ];
     let mount = [
-        string("key").local().required().doc("Any name that tells this block from the others. With the same key, another `slot` keeps the volume."),
+        string("key")
+            .local()
+            .required()
+            .doc("Any name that tells this block from the others. With the same key, another `slot` keeps the volume."),
         string("file").local().optional_computed().doc("Name of the volume on its storage."),
     ];
-    let root: Table = mounts::sized(true)
-        .into_iter()
-        .chain(mounts::classic_flags())
-        .chain(root)
-        .collect();
-    let mount: Table = mounts::sized(false)
-        .into_iter()
-        .chain(mounts::classic_fields())
-        .chain(mount)
-        .collect();
+    let root: Table = mounts::sized(true).into_iter().chain(mounts::classic_flags()).chain(root).collect();
+    let mount: Table = mounts::sized(false).into_iter().chain(mounts::classic_fields()).chain(mount).collect();
     vec![
         set(single_block("features", features)).max_items(1).always_sent().doc("What the container may do beyond the usual. All but `nesting` in an unprivileged container need a root login."),
         block("rootfs", root).unsent().optional_computed().doc("The root file system."),
@@ -201,18 +148,14 @@ impl Dialect for Lxc {
     }
 
     fn validate(&self, _call: &Call, config: &Value) -> Result<()> {
-        let mut slots: Vec<String> = MOUNTS[1]
-            .entries(&DEFINITION.table, config)
-            .into_iter()
-            .map(|entry| entry.slot)
-            .collect();
+        let mut slots: Vec<String> =
+            MOUNTS[1].entries(&DEFINITION.table, config).into_iter().map(|entry| entry.slot).collect();
         slots.sort();
         match slots.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) => Err(Diagnostic::error(
-                format!("More than one mountpoint is {}", pair[0]),
-                "Give each its own slot.",
-            )
-            .at("mountpoint")),
+            Some(pair) => {
+                Err(Diagnostic::error(format!("More than one mountpoint is {}", pair[0]), "Give each its own slot.")
+                    .at("mountpoint"))
+            }
             None => Ok(()),
         }
     }
@@ -231,36 +174,26 @@ impl Dialect for Lxc {
 
     fn adjust(&self, _cx: &Context, plan: &mut Plan, memory: &Memory) -> Result<()> {
         guest::plan_place(plan, memory, Kind::Container, "vmid")?;
-        for sources in [
-            &["ostemplate", "clone"][..],
-            &["password"],
-            &["ssh_public_keys"],
-        ] {
+        for sources in [&["ostemplate", "clone"][..], &["password"], &["ssh_public_keys"]] {
             guest::plan_origin(plan, memory, sources, &[]);
         }
-        if plan.config["lock"]
-            .non_empty()
-            .is_some_and(|lock| plan.prior["lock"] != lock)
-        {
-            return Err(Diagnostic::error("A container cannot be locked this way", "The API could neither change it again nor lift the lock. Remove lock, and see protection.").at("lock"));
+        if plan.config["lock"].non_empty().is_some_and(|lock| plan.prior["lock"] != lock) {
+            return Err(Diagnostic::error(
+                "A container cannot be locked this way",
+                "The API could neither change it again nor lift the lock. Remove lock, and see protection.",
+            )
+            .at("lock"));
         }
         let changed = |name: &str| {
             plan.prior.is_set()
                 && plan.replace.is_empty()
-                && plan.planned[name]
-                    .as_bool()
-                    .is_some_and(|now| now != plan.prior[name].is_true())
+                && plan.planned[name].as_bool().is_some_and(|now| now != plan.prior[name].is_true())
         };
         let settled = [
-            (
-                "unprivileged",
-                changed("unprivileged") && plan.planned["clone"].is_zero(),
-            ),
+            ("unprivileged", changed("unprivileged") && plan.planned["clone"].is_zero()),
             (
                 "template",
-                plan.prior["template"].is_true()
-                    && plan.replace.is_empty()
-                    && plan.planned["template"].is_zero(),
+                plan.prior["template"].is_true() && plan.replace.is_empty() && plan.planned["template"].is_zero(),
             ),
         ];
         if let Some((name, _)) = settled.into_iter().find(|(_, refused)| *refused) {
@@ -268,11 +201,9 @@ impl Dialect for Lxc {
                 "Set {name} = {}, or have the container rebuilt, and its volumes lost, by marking it with `taint`.",
                 plan.prior[name].is_true()
             );
-            return Err(Diagnostic::error(
-                format!("Proxmox cannot change {name} on {}", plan.prior["id"]),
-                detail,
-            )
-            .at(name));
+            return Err(
+                Diagnostic::error(format!("Proxmox cannot change {name} on {}", plan.prior["id"]), detail).at(name)
+            );
         }
         Ok(())
     }
@@ -286,17 +217,13 @@ impl Dialect for Lxc {
             let forget = |entry: &Entry| {
                 let left_out = |name: &&str| {
                     entry.table.field(name).is_some()
-                        && written
-                            .iter()
-                            .any(|new| new.slot == entry.slot && new.item[*name].is_zero())
+                        && written.iter().any(|new| new.slot == entry.slot && new.item[*name].is_zero())
                 };
                 let stale = ["volume", "file"]
                     .into_iter()
                     .filter(left_out)
                     .filter(|_| guest::renames(steps, Some(&entry.slot)));
-                Some(stale.fold(entry.item.clone(), |item, name| {
-                    item.with(name, Value::Unknown)
-                }))
+                Some(stale.fold(entry.item.clone(), |item, name| item.with(name, Value::Unknown)))
             };
             family.edit(&DEFINITION.table, &mut plan.planned, &|_| None, &forget);
         }
@@ -314,23 +241,13 @@ impl Dialect for Lxc {
                 bandwidth: planned["bwlimit"].as_int().filter(|limit| *limit > 0),
                 ..source
             }),
-            (None, Some(file)) => {
-                image(planned, file.to_owned(), planned["unprivileged"].is_true())
-            }
+            (None, Some(file)) => image(planned, file.to_owned(), planned["unprivileged"].is_true()),
             (None, None) => {
-                return Err(Diagnostic::error(
-                    "The container has nothing to be made from",
-                    "Set ostemplate or clone.",
-                )
-                .at("ostemplate"));
+                return Err(Diagnostic::error("The container has nothing to be made from", "Set ostemplate or clone.")
+                    .at("ostemplate"));
             }
         };
-        Ok(Creation {
-            node,
-            id,
-            origin,
-            reboot: None,
-        })
+        Ok(Creation { node, id, origin, reboot: None })
     }
 
     fn ha_names(&self) -> Option<[&'static str; 2]> {
@@ -338,14 +255,7 @@ impl Dialect for Lxc {
     }
 
     fn lower(&self, table: &Table, state: &Value, earlier: &Value) -> Result<Spec> {
-        let mut spec = guest::spec(
-            state,
-            Some(if state["start"].is_true() {
-                Power::Running
-            } else {
-                Power::Stopped
-            }),
-        );
+        let mut spec = guest::spec(state, Some(if state["start"].is_true() { Power::Running } else { Power::Stopped }));
         spec.template = state["template"].is_true();
         for (name, parameter) in [
             ("restore", "restore"),
@@ -354,10 +264,8 @@ impl Dialect for Lxc {
             ("ignore_unpack_errors", "ignore-unpack-errors"),
             ("bwlimit", "bwlimit"),
         ] {
-            spec.at_creation.extend(
-                (!state[name].is_zero())
-                    .then(|| (parameter, state[name].as_i64().unwrap_or(1).to_string())),
-            );
+            spec.at_creation
+                .extend((!state[name].is_zero()).then(|| (parameter, state[name].as_i64().unwrap_or(1).to_string())));
         }
         binding::lower(table, state, earlier, silence(state), &mut spec)?;
         if state["cores"] == 0 {
@@ -368,30 +276,14 @@ impl Dialect for Lxc {
         Ok(spec)
     }
 
-    fn complete(
-        &self,
-        spec: &mut Spec,
-        prior: &Value,
-        _planned: &Value,
-        config: &Value,
-        _id: Option<VmId>,
-    ) {
+    fn complete(&self, spec: &mut Spec, prior: &Value, _planned: &Value, config: &Value, _id: Option<VmId>) {
         // After a move back, Telmate would read an absent `cmode` as empty.
         spec.spelled_out.extend(prior.is_null().then_some("cmode"));
-        for entry in MOUNTS
-            .iter()
-            .flat_map(|family| family.entries(&DEFINITION.table, config))
-        {
+        for entry in MOUNTS.iter().flat_map(|family| family.entries(&DEFINITION.table, config)) {
             mounts::stop_replicating(spec, &entry.slot, entry.item);
         }
-        spec.restart = Restart::Allowed {
-            except_for: spec
-                .settings
-                .keys()
-                .chain(spec.volumes.keys())
-                .cloned()
-                .collect(),
-        };
+        spec.restart =
+            Restart::Allowed { except_for: spec.settings.keys().chain(spec.volumes.keys()).cloned().collect() };
     }
 
     fn lift(&self, table: &Table, guest: &Observed, shape: &Value, everything: bool) -> Value {
@@ -407,19 +299,9 @@ impl Dialect for Lxc {
             state.set("start", guest.running);
             CARDS.name_all(table, guest, &mut state);
         }
-        CARDS.lift(
-            table,
-            guest,
-            &mut state,
-            |_, _| None,
-            |entry, _, card| card.set("id", keys::index(&entry.slot)),
-        );
+        CARDS.lift(table, guest, &mut state, |_, _| None, |entry, _, card| card.set("id", keys::index(&entry.slot)));
         mounts::lift(&MOUNTS, table, guest, &mut state, everything);
-        let unused: Value = guest
-            .slots("unused")
-            .into_iter()
-            .filter_map(|slot| guest.get(slot))
-            .collect();
+        let unused: Value = guest.slots("unused").into_iter().filter_map(|slot| guest.get(slot)).collect();
         state
             .with("unused", unused)
             .with("lock", guest.get("lock").unwrap_or_default())
@@ -429,14 +311,8 @@ impl Dialect for Lxc {
 
     fn widen(&self, prior: &Value, planned: &Value) -> Value {
         // `start` is never read, so this is how the next apply learns to finish a restart that was cut short.
-        let mut shape = prior.clone().with(
-            "start",
-            prior["start"].is_true() && !planned["start"].is_true(),
-        );
-        MOUNTS
-            .iter()
-            .chain([&CARDS])
-            .for_each(|family| family.widen(&DEFINITION.table, &mut shape, planned));
+        let mut shape = prior.clone().with("start", prior["start"].is_true() && !planned["start"].is_true());
+        MOUNTS.iter().chain([&CARDS]).for_each(|family| family.widen(&DEFINITION.table, &mut shape, planned));
         shape
     }
 
@@ -450,17 +326,11 @@ impl Dialect for Lxc {
 
     fn attribute(&self, table: &Table, _state: &Value, key: &str) -> Option<String> {
         let family = MOUNTS.iter().chain([&CARDS]).find(|family| family.has(key));
-        family
-            .map(|family| family.list.to_owned())
-            .or_else(|| binding::attribute(table, key))
+        family.map(|family| family.list.to_owned()).or_else(|| binding::attribute(table, key))
     }
 }
 
 /// Telmate sends a clone only the settings that have a value.
 fn silence(state: &Value) -> Silence {
-    if state["clone"].is_zero() {
-        Silence::Default
-    } else {
-        Silence::Inherited
-    }
+    if state["clone"].is_zero() { Silence::Default } else { Silence::Inherited }
 }

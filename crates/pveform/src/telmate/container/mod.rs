@@ -19,8 +19,15 @@ use crate::prelude::*;
 
 fn credentials() -> [Field; 2] {
     [
-        string("password").local().sensitive().replace().doc("Password of root. Proxmox takes it only for a new container, so changing it replaces the container."),
-        public_keys("ssh_public_keys").local().replace().doc("Public SSH keys of root, one to a line. Changing them replaces the container."),
+        string("password")
+            .local()
+            .sensitive()
+            .replace()
+            .doc("Password of root. Proxmox takes it only for a new container, so changing it replaces the container."),
+        public_keys("ssh_public_keys")
+            .local()
+            .replace()
+            .doc("Public SSH keys of root, one to a line. Changing them replaces the container."),
     ]
 }
 

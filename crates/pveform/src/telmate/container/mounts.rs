@@ -8,9 +8,7 @@ use crate::guest::binding;
 use crate::guest::fields::trimmed;
 use crate::prelude::*;
 
-const OPTIONS: [&str; 6] = [
-    "discard", "lazytime", "noatime", "nodev", "noexec", "nosuid",
-];
+const OPTIONS: [&str; 6] = ["discard", "lazytime", "noatime", "nodev", "noexec", "nosuid"];
 /// The blocks in which a mount may keep its options.
 const OPTION_BLOCKS: [&str; 2] = ["mountoptions", "options"];
 
@@ -28,8 +26,7 @@ pub fn option(name: impl Into<std::borrow::Cow<'static, str>>, key: &'static str
 }
 
 pub fn mount_storage() -> Field {
-    storage()
-        .doc("Storage for the volume. Changing it moves the volume, with the container stopped.")
+    storage().doc("Storage for the volume. Changing it moves the volume, with the container stopped.")
 }
 
 /// What `proxmox_lxc` and `proxmox_lxc_disk` say of any volume.
@@ -39,21 +36,21 @@ pub fn classic_flags() -> [Field; 4] {
         off("acl", "Turn ACLs on, whatever the file system's default."),
         off("quota", "Allow user quotas in a privileged container."),
         off("shared", "Promise that a path is the same on every node."),
-        off(
-            "replicate",
-            "Written out as false, it leaves the volume out of replication jobs.",
-        ),
+        off("replicate", "Written out as false, it leaves the volume out of replication jobs."),
     ]
 }
 
 /// What they say of a mount point.
 pub fn classic_fields() -> Vec<Field> {
-    let own = [
-        int("slot").local().required().range(0..=255).doc("Number of the slot: 0 for `mp0`."),
-        string("mp").required().normalize(trimmed).doc("Path in the container."),
-        string("volume").unsent().optional_computed().normalize(trimmed).doc("Id of the volume. Written out, it attaches that volume, or with a root login that path of the node."),
-        flag("backup").default(false).doc("Include the volume in backups."),
-    ];
+    let own =
+        [
+            int("slot").local().required().range(0..=255).doc("Number of the slot: 0 for `mp0`."),
+            string("mp").required().normalize(trimmed).doc("Path in the container."),
+            string("volume").unsent().optional_computed().normalize(trimmed).doc(
+                "Id of the volume. Written out, it attaches that volume, or with a root login that path of the node.",
+            ),
+            flag("backup").default(false).doc("Include the volume in backups."),
+        ];
     own.into_iter().chain(classic_flags()).collect()
 }
 
@@ -69,35 +66,20 @@ pub fn volume(entry: &Entry) -> Result<Volume> {
     let item = entry.item;
     let mut options = binding::properties(entry.table, item)?;
     if let Some((table, holder)) = option_holder(entry.table, item) {
-        let is_on = |field: &&Field| {
-            is_option(field) && matches!(holder[&*field.name].to_string().as_str(), "true" | "1")
-        };
-        let mut names: Vec<&str> = table
-            .fields()
-            .iter()
-            .filter(is_on)
-            .map(Field::api_key)
-            .collect();
+        let is_on =
+            |field: &&Field| is_option(field) && matches!(holder[&*field.name].to_string().as_str(), "true" | "1");
+        let mut names: Vec<&str> = table.fields().iter().filter(is_on).map(Field::api_key).collect();
         names.sort_unstable();
-        options.insert(
-            "mountoptions".to_owned(),
-            (!names.is_empty()).then(|| names.join(";")),
-        );
+        options.insert("mountoptions".to_owned(), (!names.is_empty()).then(|| names.join(";")));
     }
     // `proxmox_lxc` has a path of the node as its storage, its volume, or both.
     let path = ["host_path", "volume", "storage"]
         .into_iter()
         .find_map(|name| item[name].as_str().filter(|path| path.starts_with('/')));
     Ok(match path {
-        Some(path) => Volume {
-            content: Content::Named(path.to_owned()),
-            options,
-            ..Volume::default()
-        },
+        Some(path) => Volume { content: Content::Named(path.to_owned()), options, ..Volume::default() },
         None => {
-            let named = item["volume"]
-                .non_empty()
-                .filter(|_| entry.slot != "rootfs");
+            let named = item["volume"].non_empty().filter(|_| entry.slot != "rootfs");
             let content = named.map_or(Content::Own, |name| Content::Named(name.to_owned()));
             Volume {
                 content,
@@ -111,15 +93,12 @@ pub fn volume(entry: &Entry) -> Result<Volume> {
 }
 
 pub fn lower(families: &[Family], table: &Table, state: &Value, spec: &mut Spec) -> Result<()> {
-    for entry in families
-        .iter()
-        .flat_map(|family| family.entries(table, state))
-    {
+    for entry in families.iter().flat_map(|family| family.entries(table, state)) {
         let mut volume = volume(&entry)?;
         // A path of the node has none of these, and the list of mounts has a default for each.
-        volume.options.retain(|name, _| {
-            entry.item["type"] != "bind" || !matches!(name.as_str(), "acl" | "backup" | "quota")
-        });
+        volume
+            .options
+            .retain(|name, _| entry.item["type"] != "bind" || !matches!(name.as_str(), "acl" | "backup" | "quota"));
         spec.volumes.insert(entry.slot, Want::Set(volume));
     }
     Ok(())
@@ -127,41 +106,24 @@ pub fn lower(families: &[Family], table: &Table, state: &Value, spec: &mut Spec)
 
 /// Telmate never sent `replicate = false`, its default, so only one that is written out turns replication off.
 pub fn stop_replicating(spec: &mut Spec, slot: &str, written: &Value) {
-    if let (Some(Want::Set(volume)), true) =
-        (spec.volumes.get_mut(slot), written["replicate"] == false)
-    {
-        volume
-            .options
-            .insert("replicate".to_owned(), Some("0".to_owned()));
+    if let (Some(Want::Set(volume)), true) = (spec.volumes.get_mut(slot), written["replicate"] == false) {
+        volume.options.insert("replicate".to_owned(), Some("0".to_owned()));
     }
 }
 
-pub fn lift(
-    families: &[Family],
-    table: &Table,
-    guest: &Observed,
-    state: &mut Value,
-    everything: bool,
-) {
+pub fn lift(families: &[Family], table: &Table, guest: &Observed, state: &mut Value, everything: bool) {
     for family in families {
         if everything || (family.prefix == "rootfs" && !state[family.list][0].is_set()) {
             family.name_all(table, guest, state);
         }
-        family.edit(
-            table,
-            state,
-            &|entry| guest.drive(&entry.slot).map(|drive| kind(&drive)),
-            &|entry| guest.drive(&entry.slot).map(|drive| read(entry, &drive)),
-        );
+        family.edit(table, state, &|entry| guest.drive(&entry.slot).map(|drive| kind(&drive)), &|entry| {
+            guest.drive(&entry.slot).map(|drive| read(entry, &drive))
+        });
     }
 }
 
 fn kind(drive: &Drive) -> &'static str {
-    if drive.storage().is_some() {
-        "data"
-    } else {
-        "bind"
-    }
+    if drive.storage().is_some() { "data" } else { "bind" }
 }
 
 pub fn read(entry: &Entry, drive: &Drive) -> Value {
@@ -176,54 +138,32 @@ pub fn read(entry: &Entry, drive: &Drive) -> Value {
         ("type", kind(drive).into()),
         ("volume", (&drive.volume).into()),
         ("file", drive.name().into()),
-        (
-            "key",
-            prior["key"].or(&prior["slot"].to_string().into()).clone(),
-        ),
+        ("key", prior["key"].or(&prior["slot"].to_string().into()).clone()),
     ];
-    for (name, value) in found
-        .into_iter()
-        .filter(|(name, _)| table.field(name).is_some())
-    {
+    for (name, value) in found.into_iter().filter(|(name, _)| table.field(name).is_some()) {
         item.set(name, value);
     }
     if item["type"] == "bind" {
-        ["acl", "backup", "quota"]
-            .into_iter()
-            .for_each(|name| item.set(name, &prior[name]));
+        ["acl", "backup", "quota"].into_iter().for_each(|name| item.set(name, &prior[name]));
     }
-    if table
-        .field("replicate")
-        .is_some_and(|field| field.api.zero_means_unset)
+    if table.field("replicate").is_some_and(|field| field.api.zero_means_unset)
         && drive.properties.get("replicate").is_none()
     {
         item.set("replicate", prior["replicate"].is_true());
     }
 
-    let in_use: Vec<&str> = drive
-        .properties
-        .get("mountoptions")
-        .unwrap_or_default()
-        .split(';')
-        .collect();
+    let in_use: Vec<&str> = drive.properties.get("mountoptions").unwrap_or_default().split(';').collect();
     let with_options = |table: &Table, mut holder: Value| {
         for field in table.fields().iter().filter(|field| is_option(field)) {
             let on = in_use.contains(&field.api_key());
             holder.set(
                 &*field.name,
-                if matches!(field.shape, Shape::String) {
-                    on.then_some("true").into()
-                } else {
-                    Value::from(on)
-                },
+                if matches!(field.shape, Shape::String) { on.then_some("true").into() } else { Value::from(on) },
             );
         }
         holder
     };
-    match OPTION_BLOCKS
-        .into_iter()
-        .find_map(|name| Some((name, inner(table, name)?)))
-    {
+    match OPTION_BLOCKS.into_iter().find_map(|name| Some((name, inner(table, name)?))) {
         Some((name, options)) => {
             let holder = with_options(options, Value::empty());
             let shown = !prior[name].is_zero() || holder.entries().any(|(_, on)| !on.is_zero());
@@ -239,12 +179,6 @@ fn is_option(field: &Field) -> bool {
 
 /// The table and the object that hold a mount's options, if its resource has any.
 fn option_holder<'a>(table: &'a Table, item: &'a Value) -> Option<(&'a Table, &'a Value)> {
-    let in_block = OPTION_BLOCKS
-        .into_iter()
-        .find_map(|name| Some((inner(table, name)?, &item[name][0])));
-    in_block.or(table
-        .fields()
-        .iter()
-        .any(is_option)
-        .then_some((table, item)))
+    let in_block = OPTION_BLOCKS.into_iter().find_map(|name| Some((inner(table, name)?, &item[name][0])));
+    in_block.or(table.fields().iter().any(is_option).then_some((table, item)))
 }

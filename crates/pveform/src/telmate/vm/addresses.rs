@@ -8,10 +8,8 @@ use crate::guest::fields::seconds;
 use crate::prelude::*;
 
 /// For IPv4 and IPv6: the key in `ipconfig0`, the attribute that skips the wait, and the output.
-const FAMILIES: [[&str; 3]; 2] = [
-    ["ip", "skip_ipv4", "default_ipv4_address"],
-    ["ip6", "skip_ipv6", "default_ipv6_address"],
-];
+const FAMILIES: [[&str; 3]; 2] =
+    [["ip", "skip_ipv4", "default_ipv4_address"], ["ip6", "skip_ipv6", "default_ipv6_address"]];
 
 pub fn fields() -> Vec<Field> {
     let output = |name, doc| string(name).local().computed().doc(doc);
@@ -25,27 +23,14 @@ pub fn fields() -> Vec<Field> {
             .default(90)
             .range(1..)
             .doc("Seconds to wait for the agent to report the addresses, after the VM starts."),
-        flag("skip_ipv4")
-            .local()
-            .default(false)
-            .conflicts_with("skip_ipv6")
-            .doc("Do not wait for an IPv4 address."),
-        flag("skip_ipv6")
-            .local()
-            .default(false)
-            .doc("Do not wait for an IPv6 address."),
+        flag("skip_ipv4").local().default(false).conflicts_with("skip_ipv6").doc("Do not wait for an IPv4 address."),
+        flag("skip_ipv6").local().default(false).doc("Do not wait for an IPv6 address."),
         output(
             "default_ipv4_address",
             "IPv4 address of the first network card: the one in `ipconfig0`, or else the agent's.",
         ),
-        output(
-            "default_ipv6_address",
-            "Global IPv6 address of the first network card.",
-        ),
-        output(
-            "ssh_host",
-            "The IPv4 address or, if there is none, the IPv6 address.",
-        ),
+        output("default_ipv6_address", "Global IPv6 address of the first network card."),
+        output("ssh_host", "The IPv4 address or, if there is none, the IPv6 address."),
         output("ssh_port", "`22` while the VM runs."),
     ]
 }
@@ -56,18 +41,11 @@ fn is_shown(state: &Value, guest: &Observed) -> bool {
 
 fn fixed(guest: &Observed, key: &str) -> Option<IpAddr> {
     guest.cloud_init_drive()?;
-    guest
-        .properties("ipconfig0")
-        .get(key)?
-        .split('/')
-        .next()?
-        .parse()
-        .ok()
+    guest.properties("ipconfig0").get(key)?.split('/').next()?.parse().ok()
 }
 
 pub fn wait(state: &Value, guest: &Observed) -> Option<AddressWait> {
-    let anything_goes =
-        guest.cloud_init_drive().is_none() || guest.properties("cicustom").get("network").is_some();
+    let anything_goes = guest.cloud_init_drive().is_none() || guest.properties("cicustom").get("network").is_some();
     let [ipv4, ipv6] = FAMILIES.map(|[key, skip, _]| {
         let expected = anything_goes || guest.properties("ipconfig0").get(key).is_some();
         expected && !state[skip].is_true() && fixed(guest, key).is_none()
@@ -90,23 +68,10 @@ pub fn show(state: &mut Value, guest: &Observed, reported: Option<&Addresses>) {
     });
     let shown = is_shown(state, guest);
     for [key, _, output] in FAMILIES {
-        let address = fixed(guest, key).or(found
-            .iter()
-            .copied()
-            .find(|address| address.is_ipv4() == (key == "ip")));
-        state.set(
-            output,
-            address
-                .filter(|_| shown)
-                .map(|address| address.to_string())
-                .unwrap_or_default(),
-        );
+        let address = fixed(guest, key).or(found.iter().copied().find(|address| address.is_ipv4() == (key == "ip")));
+        state.set(output, address.filter(|_| shown).map(|address| address.to_string()).unwrap_or_default());
     }
-    let host = FAMILIES
-        .iter()
-        .find_map(|[.., output]| state[*output].non_empty())
-        .unwrap_or_default()
-        .to_owned();
+    let host = FAMILIES.iter().find_map(|[.., output]| state[*output].non_empty()).unwrap_or_default().to_owned();
     state.set("ssh_host", host);
     state.set("ssh_port", if shown { "22" } else { "" });
 }

@@ -38,48 +38,27 @@ pub fn fields() -> Vec<Field> {
             .default("/dev/urandom")
             .one_of(["/dev/hwrng", "/dev/random", "/dev/urandom"])
             .doc("Where the node takes the entropy from."),
-        int("limit")
-            .api("max_bytes")
-            .default(1024)
-            .range(0..)
-            .doc("Most bytes in each `period`. 0 is no limit."),
-        optional_number("period")
-            .range(0..)
-            .doc("Length of a period in milliseconds. By default 1000."),
+        int("limit").api("max_bytes").default(1024).range(0..).doc("Most bytes in each `period`. 0 is no limit."),
+        optional_number("period").range(0..).doc("Length of a period in milliseconds. By default 1000."),
     ];
     let vga = [
-        string("type")
-            .default("std")
-            .doc("Kind of display, such as `qxl`, `serial0` or `none`."),
-        optional_number("memory")
-            .range(0..=512)
-            .doc("Video memory in MiB."),
+        string("type").default("std").doc("Kind of display, such as `qxl`, `serial0` or `none`."),
+        optional_number("memory").range(0..=512).doc("Video memory in MiB."),
     ];
     let mut smbios = smbios();
     smbios.max_items = None;
     let single = [
         network(),
-        set(single_block("serial", serial))
-            .keyed_by("id")
-            .doc("A serial port."),
+        set(single_block("serial", serial)).keyed_by("id").doc("A serial port."),
         block("rng", rng).doc("A VirtIO random number generator."),
         set(single_block("vga", vga)).doc("The display. Left out, a clone keeps its template's."),
         smbios.optional_computed(),
     ];
-    single
-        .into_iter()
-        .chain(usb())
-        .chain(pci())
-        .map(Field::unsent)
-        .collect()
+    single.into_iter().chain(usb()).chain(pci()).map(Field::unsent).collect()
 }
 
 fn slot_number(last: i64) -> Field {
-    int("id")
-        .local()
-        .required()
-        .range(0..=last)
-        .doc("Number of the slot.")
+    int("id").local().required().range(0..=last).doc("Number of the slot.")
 }
 
 fn network() -> Field {
@@ -92,77 +71,31 @@ fn network() -> Field {
         string("bridge")
             .default(NAT)
             .normalize(trimmed)
-            .convert(
-                |bridge| bridge.as_str().filter(|name| *name != NAT).into(),
-                Value::clone,
-            )
-            .same_if(|prior, new| {
-                [prior, new]
-                    .iter()
-                    .all(|bridge| matches!(bridge.text(), "" | NAT))
-            })
+            .convert(|bridge| bridge.as_str().filter(|name| *name != NAT).into(), Value::clone)
+            .same_if(|prior, new| [prior, new].iter().all(|bridge| matches!(bridge.text(), "" | NAT)))
             .doc("Bridge or VNet to connect to. `nat` is QEMU's own NAT."),
         mac("macaddr"),
-        optional_number("tag")
-            .range(0..=4094)
-            .doc("VLAN that the card's traffic is tagged with."),
-        flag("firewall")
-            .default(false)
-            .doc("Apply the VM's firewall rules to this card."),
+        optional_number("tag").range(0..=4094).doc("VLAN that the card's traffic is tagged with."),
+        flag("firewall").default(false).doc("Apply the VM's firewall rules to this card."),
         flag("link_down").default(false).doc("Unplug the cable."),
-        optional_number("mtu")
-            .range(0..=65520)
-            .doc("MTU of a `virtio` card. 1 takes the bridge's."),
-        optional_number("queues")
-            .range(0..=64)
-            .doc("Number of packet queues."),
-        optional_number("rate")
-            .range(0..)
-            .doc("Most MB each second. 0 is no limit."),
+        optional_number("mtu").range(0..=65520).doc("MTU of a `virtio` card. 1 takes the bridge's."),
+        optional_number("queues").range(0..=64).doc("Number of packet queues."),
+        optional_number("rate").range(0..).doc("Most MB each second. 0 is no limit."),
     ];
-    blocks("network", fields)
-        .keyed_by("id")
-        .max_items(32)
-        .doc("A network card.")
+    blocks("network", fields).keyed_by("id").max_items(32).doc("A network card.")
 }
 
 fn usb() -> [Field; 2] {
-    let fast = || {
-        flag("usb3")
-            .default(false)
-            .doc("Attach it to a USB 3 controller.")
-    };
-    let host = |name, doc| {
-        string(name)
-            .unsent()
-            .normalize(trimmed)
-            .without_commas()
-            .doc(doc)
-    };
-    let device = || {
-        host(
-            "device_id",
-            "A device of the node, as `vendor:product`. It needs a root login.",
-        )
-    };
-    let port = || {
-        host(
-            "port_id",
-            "A port of the node, as `bus-port`. It needs a root login.",
-        )
-    };
-    let mapping = || {
-        string("mapping_id")
-            .api("mapping")
-            .doc("Name of a USB mapping.")
-    };
+    let fast = || flag("usb3").default(false).doc("Attach it to a USB 3 controller.");
+    let host = |name, doc| string(name).unsent().normalize(trimmed).without_commas().doc(doc);
+    let device = || host("device_id", "A device of the node, as `vendor:product`. It needs a root login.");
+    let port = || host("port_id", "A port of the node, as `bus-port`. It needs a root login.");
+    let mapping = || string("mapping_id").api("mapping").doc("Name of a USB mapping.");
     let listed = [
         slot_number(4),
         mapping(),
         device().conflicts_with("mapping_id"),
-        port()
-            .conflicts_with("mapping_id")
-            .conflicts_with("device_id"),
+        port().conflicts_with("mapping_id").conflicts_with("device_id"),
         host("host", "A device or a port of the node.")
             .conflicts_with("mapping_id")
             .conflicts_with("device_id")
@@ -171,21 +104,9 @@ fn usb() -> [Field; 2] {
         fast(),
     ];
     let slot = variants(vec![
-        (
-            "device",
-            vec![device().required(), fast()],
-            "A device, wherever it is plugged in.",
-        ),
-        (
-            "mapping",
-            vec![mapping().required(), fast()],
-            "A device that is mapped on each node.",
-        ),
-        (
-            "port",
-            vec![port().required(), fast()],
-            "Whatever is plugged into a port.",
-        ),
+        ("device", vec![device().required(), fast()], "A device, wherever it is plugged in."),
+        ("mapping", vec![mapping().required(), fast()], "A device that is mapped on each node."),
+        ("port", vec![port().required(), fast()], "Whatever is plugged into a port."),
         ("spice", vec![fast()], "A device of the SPICE client."),
     ]);
     [
@@ -193,12 +114,9 @@ fn usb() -> [Field; 2] {
             .keyed_by("id")
             .max_items(5)
             .doc("A USB device. One that names nothing is the SPICE client's."),
-        block(
-            "usbs",
-            slot_blocks("usb", 0..5, slot, "The USB device in this slot."),
-        )
-        .conflicts_with("usb")
-        .doc("USB devices by slot, in place of `usb`."),
+        block("usbs", slot_blocks("usb", 0..5, slot, "The USB device in this slot."))
+            .conflicts_with("usb")
+            .doc("USB devices by slot, in place of `usb`."),
     ]
 }
 
@@ -207,9 +125,7 @@ fn pci() -> [Field; 3] {
         let spelling = |id: &str| {
             Some(id.trim().to_lowercase())
                 .filter(|id| !id.is_empty())
-                .map_or_else(String::new, |id| {
-                    format!("0x{}", id.trim_start_matches("0x"))
-                })
+                .map_or_else(String::new, |id| format!("0x{}", id.trim_start_matches("0x")))
         };
         string(name)
             .api(key)
@@ -221,37 +137,20 @@ fn pci() -> [Field; 3] {
     let with_options = |own: Vec<Field>| {
         let options = [
             flag("pcie").doc("Attach it as PCI Express, which needs the `q35` machine."),
-            flag("primary_gpu")
-                .api("x-vga")
-                .default(false)
-                .doc("Make it the VM's main display."),
-            flag("rombar")
-                .default(true)
-                .doc("Show the guest the device's ROM."),
+            flag("primary_gpu").api("x-vga").default(false).doc("Make it the VM's main display."),
+            flag("rombar").default(true).doc("Show the guest the device's ROM."),
             string("mdev")
                 .normalize(trimmed)
                 .default("")
                 .doc("Type of mediated device to make, such as a share of a GPU."),
             id("vendor_id", "vendor-id", "Vendor id that the guest sees."),
             id("device_id", "device-id", "Device id that the guest sees."),
-            id(
-                "sub_vendor_id",
-                "sub-vendor-id",
-                "Subsystem vendor id that the guest sees.",
-            ),
-            id(
-                "sub_device_id",
-                "sub-device-id",
-                "Subsystem device id that the guest sees.",
-            ),
+            id("sub_vendor_id", "sub-vendor-id", "Subsystem vendor id that the guest sees."),
+            id("sub_device_id", "sub-device-id", "Subsystem device id that the guest sees."),
         ];
         own.into_iter().chain(options).collect::<Vec<_>>()
     };
-    let mapping = || {
-        string("mapping_id")
-            .api("mapping")
-            .doc("Name of a PCI mapping.")
-    };
+    let mapping = || string("mapping_id").api("mapping").doc("Name of a PCI mapping.");
     let raw = |name| {
         string(name)
             .api("host")
@@ -259,45 +158,22 @@ fn pci() -> [Field; 3] {
             .doc("Address of a device of the node, such as `0000:01:00.0`. It needs a root login.")
     };
     let slot = variants(vec![
-        (
-            "mapping",
-            with_options(vec![mapping().required()]),
-            "A device that is mapped on each node.",
-        ),
-        (
-            "raw",
-            with_options(vec![raw("raw_id").required()]),
-            "A device of this node.",
-        ),
+        ("mapping", with_options(vec![mapping().required()]), "A device that is mapped on each node."),
+        ("raw", with_options(vec![raw("raw_id").required()]), "A device of this node."),
     ]);
     let legacy = [
         raw("host").required(),
-        int("pcie")
-            .range(0..=1)
-            .doc("1 attaches it as PCI Express."),
-        int("rombar")
-            .default(0)
-            .range(0..=1)
-            .doc("1 shows the guest the device's ROM."),
+        int("pcie").range(0..=1).doc("1 attaches it as PCI Express."),
+        int("rombar").default(0).range(0..=1).doc("1 shows the guest the device's ROM."),
     ];
     [
-        blocks(
-            "pci",
-            with_options(vec![
-                slot_number(15),
-                mapping(),
-                raw("raw_id").conflicts_with("mapping_id"),
-            ]),
-        )
-        .keyed_by("id")
-        .max_items(16)
-        .doc("A PCI device that is passed through."),
-        block(
-            "pcis",
-            slot_blocks("pci", 0..15, slot, "The PCI device in this slot."),
-        )
-        .conflicts_with("pci")
-        .doc("PCI devices by slot, in place of `pci`."),
+        blocks("pci", with_options(vec![slot_number(15), mapping(), raw("raw_id").conflicts_with("mapping_id")]))
+            .keyed_by("id")
+            .max_items(16)
+            .doc("A PCI device that is passed through."),
+        block("pcis", slot_blocks("pci", 0..15, slot, "The PCI device in this slot."))
+            .conflicts_with("pci")
+            .doc("PCI devices by slot, in place of `pci`."),
         blocks("hostpci", legacy)
             .max_items(16)
             .conflicts_with("pci")
@@ -308,19 +184,10 @@ fn pci() -> [Field; 3] {
 }
 
 pub fn validate(config: &Value) -> Result<()> {
-    if let Some(name) = ["vga", "smbios"]
-        .into_iter()
-        .find(|name| config[*name].items().len() > 1)
-    {
-        return Err(
-            Diagnostic::error(format!("A VM has one {name} block"), "Remove the others.").at(name),
-        );
+    if let Some(name) = ["vga", "smbios"].into_iter().find(|name| config[*name].items().len() > 1) {
+        return Err(Diagnostic::error(format!("A VM has one {name} block"), "Remove the others.").at(name));
     }
-    match config["pci"]
-        .items()
-        .iter()
-        .find(|device| device["raw_id"].is_zero() && device["mapping_id"].is_zero())
-    {
+    match config["pci"].items().iter().find(|device| device["raw_id"].is_zero() && device["mapping_id"].is_zero()) {
         Some(device) => Err(Diagnostic::error(
             format!("The PCI device {} is not named", device["id"]),
             "Set its mapping_id or its raw_id.",
@@ -331,29 +198,20 @@ pub fn validate(config: &Value) -> Result<()> {
 }
 
 pub fn lower(table: &Table, state: &Value, spec: &mut Spec) -> Result<()> {
-    spec.owned
-        .extend(["net", "serial", "usb", "hostpci", "rng"]);
-    FAMILIES
-        .iter()
-        .try_for_each(|family| family.lower(table, state, spec, finish_properties))
+    spec.owned.extend(["net", "serial", "usb", "hostpci", "rng"]);
+    FAMILIES.iter().try_for_each(|family| family.lower(table, state, spec, finish_properties))
 }
 
 fn finish_properties(entry: &Entry, properties: &mut Properties) {
     match pve_guest::keys::family(&entry.slot) {
         "net" if !has_mtu(entry.item) => drop(properties.insert("mtu".to_owned(), None)),
         // Naming a device in one way ends the other.
-        "hostpci" => ["host", "mapping"]
-            .into_iter()
-            .for_each(|name| _ = properties.entry(name.to_owned()).or_default()),
+        "hostpci" => {
+            ["host", "mapping"].into_iter().for_each(|name| _ = properties.entry(name.to_owned()).or_default())
+        }
         "usb" => {
-            let mapped = properties
-                .entry("mapping".to_owned())
-                .or_default()
-                .is_some();
-            let host = USB_HOSTS
-                .into_iter()
-                .find_map(|name| entry.item[name].non_empty())
-                .unwrap_or("spice");
+            let mapped = properties.entry("mapping".to_owned()).or_default().is_some();
+            let host = USB_HOSTS.into_iter().find_map(|name| entry.item[name].non_empty()).unwrap_or("spice");
             properties.insert("host".to_owned(), (!mapped).then(|| host.to_owned()));
         }
         _ => {}
@@ -367,9 +225,7 @@ fn has_mtu(card: &Value) -> bool {
 
 pub fn lift(table: &Table, guest: &Observed, state: &mut Value, everything: bool) {
     for family in &FAMILIES {
-        if (everything && family.list != "hostpci")
-            || family.list == "smbios" && !state["smbios"][0].is_set()
-        {
+        if (everything && family.list != "hostpci") || family.list == "smbios" && !state["smbios"][0].is_set() {
             family.name_all(table, guest, state);
         }
         family.lift(table, guest, state, variant, finish_item);

@@ -9,8 +9,8 @@ mod upgrade;
 
 use pve::{Secret, VmId};
 use pve_guest::{
-    AddressWait, Addresses, CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Spec,
-    Step, Timeouts, Want, keys,
+    AddressWait, Addresses, CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Spec, Step, Timeouts, Want,
+    keys,
 };
 
 use super::guest;
@@ -40,21 +40,8 @@ impl Dialect for Vm {
             node: "target_node",
             pool: "pool",
             tags: "tags",
-            addresses: &[
-                "ssh_host",
-                "ssh_port",
-                "default_ipv4_address",
-                "default_ipv6_address",
-            ],
-            harmless: &[
-                "desc",
-                "description",
-                "name",
-                "tags",
-                "pool",
-                "ssh_private_key",
-                "ssh_user",
-            ],
+            addresses: &["ssh_host", "ssh_port", "default_ipv4_address", "default_ipv6_address"],
+            harmless: &["desc", "description", "name", "tags", "pool", "ssh_private_key", "ssh_user"],
         }
     }
 
@@ -63,10 +50,7 @@ impl Dialect for Vm {
     }
 
     fn validate(&self, _call: &Call, config: &Value) -> Result<()> {
-        if config["pxe"].is_true()
-            && !config["boot"].is_unknown()
-            && !config["boot"].text().contains("net")
-        {
+        if config["pxe"].is_true() && !config["boot"].is_unknown() && !config["boot"].text().contains("net") {
             return Err(Diagnostic::error(
                 "A VM with pxe must boot from the network",
                 "Name a network card in boot, as in \"order=scsi0;net0\".",
@@ -110,9 +94,7 @@ impl Dialect for Vm {
             plan.planned.set("power_state", "running");
         }
         disks::adjust(table, plan, memory);
-        guest::keep_synonyms(plan, &SYNONYMS, &|state| {
-            self.lower(table, state, &Value::Null)
-        })
+        guest::keep_synonyms(plan, &SYNONYMS, &|state| self.lower(table, state, &Value::Null))
     }
 
     fn foresee(&self, plan: &mut Plan, steps: &pve_guest::Plan) {
@@ -138,17 +120,9 @@ impl Dialect for Vm {
         let (node, id) = guest::birthplace(planned, "vmid");
         let source = guest::clone_source(Kind::Vm, &planned["clone"], &planned["clone_id"], &node);
         let origin = source.map_or(Origin::Blank, |source| {
-            Origin::Clone(CloneSource {
-                full: planned["full_clone"].as_bool(),
-                ..source
-            })
+            Origin::Clone(CloneSource { full: planned["full_clone"].as_bool(), ..source })
         });
-        Ok(Creation {
-            node,
-            id,
-            origin,
-            reboot: None,
-        })
+        Ok(Creation { node, id, origin, reboot: None })
     }
 
     fn recycles(&self, planned: &Value) -> bool {
@@ -162,13 +136,7 @@ impl Dialect for Vm {
     fn lower(&self, table: &Table, state: &Value, earlier: &Value) -> Result<Spec> {
         let legacy = Some(&state["vm_state"]).filter(|legacy| !legacy.is_zero());
         let mut spec = guest::spec(state, guest::power(legacy.unwrap_or(&state["power_state"])));
-        binding::lower(
-            table,
-            &in_current_terms(table, state),
-            earlier,
-            Silence::Default,
-            &mut spec,
-        )?;
+        binding::lower(table, &in_current_terms(table, state), earlier, Silence::Default, &mut spec)?;
         if inherits_args(state) && earlier["args"].is_zero() {
             spec.settings.remove("args");
         }
@@ -179,14 +147,7 @@ impl Dialect for Vm {
         Ok(spec)
     }
 
-    fn complete(
-        &self,
-        spec: &mut Spec,
-        prior: &Value,
-        planned: &Value,
-        config: &Value,
-        _id: Option<VmId>,
-    ) {
+    fn complete(&self, spec: &mut Spec, prior: &Value, planned: &Value, config: &Value, _id: Option<VmId>) {
         mark_smbios_encoded(spec);
         disks::complete(&table::TABLE, spec, prior, planned);
         if prior.is_null() {
@@ -198,9 +159,8 @@ impl Dialect for Vm {
             spec.password = Want::Keep;
         }
         // A written order is insisted on even if it is unchanged, since Proxmox edits the order by itself.
-        if let Some(order) = planned["boot"]
-            .non_empty()
-            .filter(|_| !config["boot"].is_zero() && !spec.volumes.is_empty())
+        if let Some(order) =
+            planned["boot"].non_empty().filter(|_| !config["boot"].is_zero() && !spec.volumes.is_empty())
         {
             spec.set("boot", order);
         }
@@ -208,12 +168,7 @@ impl Dialect for Vm {
     }
 
     fn lift(&self, table: &Table, guest: &Observed, shape: &Value, everything: bool) -> Value {
-        let mut state = binding::lift(
-            table,
-            guest,
-            &in_current_terms(table, shape),
-            Silence::Default,
-        );
+        let mut state = binding::lift(table, guest, &in_current_terms(table, shape), Silence::Default);
         if inherits_args(shape) {
             state.set("args", &shape["args"]);
         }
@@ -241,10 +196,7 @@ impl Dialect for Vm {
             state.set("vm_state", guest::power_name(guest.running));
         }
         state.set("pool", guest.pool.as_deref().unwrap_or_default());
-        state.set(
-            "reboot_required",
-            guest.running && !guest.pending.is_empty(),
-        );
+        state.set("reboot_required", guest.running && !guest.pending.is_empty());
         cpu::lift(guest, shape, &mut state);
         back_to_written_terms(guest, shape, &mut state);
         devices::lift(table, guest, &mut state, everything);
@@ -270,12 +222,7 @@ impl Dialect for Vm {
         guest::DISPOSAL
     }
 
-    fn address_wait(
-        &self,
-        state: &Value,
-        _config: &Value,
-        guest: &Observed,
-    ) -> Option<AddressWait> {
+    fn address_wait(&self, state: &Value, _config: &Value, guest: &Observed) -> Option<AddressWait> {
         addresses::wait(state, guest)
     }
 
@@ -284,13 +231,8 @@ impl Dialect for Vm {
     }
 
     fn attribute(&self, table: &Table, state: &Value, key: &str) -> Option<String> {
-        let family = devices::FAMILIES
-            .iter()
-            .chain(&disks::FAMILIES)
-            .find(|family| family.has(key));
-        family
-            .map(|family| family.attribute(state).to_owned())
-            .or_else(|| binding::attribute(table, key))
+        let family = devices::FAMILIES.iter().chain(&disks::FAMILIES).find(|family| family.has(key));
+        family.map(|family| family.attribute(state).to_owned()).or_else(|| binding::attribute(table, key))
     }
 }
 
@@ -311,17 +253,10 @@ fn in_current_terms(table: &Table, state: &Value) -> Value {
             current.set(new, &state[old]);
         }
     }
-    if let (Some(text), Some(parts)) = (
-        state["startup"].non_empty(),
-        super::slots::inner(table, "startup_shutdown"),
-    ) {
+    if let (Some(text), Some(parts)) = (state["startup"].non_empty(), super::slots::inner(table, "startup_shutdown")) {
         current.set(
             "startup_shutdown",
-            [binding::read_properties(
-                parts,
-                &keys::parse(Kind::Vm, "startup", text),
-                &Value::Null,
-            )],
+            [binding::read_properties(parts, &keys::parse(Kind::Vm, "startup", text), &Value::Null)],
         );
     }
     current
@@ -331,11 +266,7 @@ fn in_current_terms(table: &Table, state: &Value) -> Value {
 fn back_to_written_terms(guest: &Observed, shape: &Value, state: &mut Value) {
     let found = [
         ("desc", "description", state["description"].clone()),
-        (
-            "onboot",
-            "start_at_node_boot",
-            guest.is_set("onboot").into(),
-        ),
+        ("onboot", "start_at_node_boot", guest.is_set("onboot").into()),
         ("startup", "startup_shutdown", guest.get("startup").into()),
     ];
     for (old, new, value) in found.into_iter().filter(|(old, ..)| !shape[*old].is_zero()) {

@@ -6,9 +6,7 @@ use pve_guest::keys;
 
 use super::super::{fields, guest};
 use super::{addresses, cpu, devices, disks};
-use crate::guest::fields::{
-    MASK, decode_keys, description, dns_name, encode_keys, guest_id, trimmed,
-};
+use crate::guest::fields::{MASK, decode_keys, description, dns_name, encode_keys, guest_id, trimmed};
 use crate::prelude::*;
 
 const EXAMPLE: &str = r#"resource "proxmox_vm_qemu" "web" {
@@ -61,12 +59,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 
 pub fn definition() -> Definition {
     let about = "A VM, as Telmate/proxmox describes one. A clone takes this resource's defaults in place of its template's values, and loses the devices that are not declared.";
-    Definition {
-        table: TABLE.clone(),
-        ..Definition::sdk(about, [])
-    }
-    .example(EXAMPLE)
-    .import_id("pve/qemu/100")
+    Definition { table: TABLE.clone(), ..Definition::sdk(about, []) }.example(EXAMPLE).import_id("pve/qemu/100")
 }
 
 fn origin() -> Vec<Field> {
@@ -82,20 +75,8 @@ fn origin() -> Vec<Field> {
 }
 
 fn machine() -> Vec<Field> {
-    let controllers = [
-        "lsi",
-        "lsi53c810",
-        "megasas",
-        "pvscsi",
-        "virtio-scsi-pci",
-        "virtio-scsi-single",
-    ];
-    let kept = |name| {
-        string(name)
-            .optional_computed()
-            .absent("")
-            .normalize(trimmed)
-    };
+    let controllers = ["lsi", "lsi53c810", "megasas", "pvscsi", "virtio-scsi-pci", "virtio-scsi-single"];
+    let kept = |name| string(name).optional_computed().absent("").normalize(trimmed);
     vec![
         dns_name("name").optional_computed().doc("Name of the VM."),
         fields::description(),
@@ -130,19 +111,8 @@ fn machine() -> Vec<Field> {
 fn cloud_init() -> Vec<Field> {
     let addresses = (0..16).map(|card| fields::property_text(format!("ipconfig{card}")).doc("Cloud-init's addresses for the network card with this number, such as `ip=dhcp` or `ip=10.0.0.5/24,gw=10.0.0.1,ip6=auto`."));
     // Telmate ends the last line too, and cloud-init would take any other text for a new guest's.
-    let as_text = |keys: &Value| {
-        encode_keys(keys)
-            .non_empty()
-            .map(|text| format!("{text}%0A"))
-            .into()
-    };
-    let as_lines = |keys: &Value| {
-        decode_keys(keys)
-            .strings()
-            .map(|key| format!("{key}\n"))
-            .collect::<String>()
-            .into()
-    };
+    let as_text = |keys: &Value| encode_keys(keys).non_empty().map(|text| format!("{text}%0A")).into();
+    let as_lines = |keys: &Value| decode_keys(keys).strings().map(|key| format!("{key}\n")).collect::<String>().into();
     let settings = [
         string("ciuser").normalize(trimmed).doc("Account that cloud-init makes, in place of the image's default."),
         string("cipassword").local().api("cipassword").sensitive().same_if(|prior, _| *prior == MASK).doc("That account's password, or its hash. A row of asterisks in the state, from an import, equals any password."),
@@ -169,28 +139,10 @@ fn notes() -> Vec<Field> {
         sleep("additional_wait", 5),
         sleep("ci_wait", 30),
         sleep("clone_wait", 10),
-        note(
-            "os_type",
-            "Only kept in the state. Cloud-init is used whenever the VM has its drive.",
-        ),
-        note(
-            "os_network_config",
-            "Only kept in the state, for your provisioners.",
-        )
-        .normalize(trimmed),
-        note(
-            "ssh_forward_ip",
-            "Only kept in the state, for a `connection` block.",
-        ),
-        note(
-            "ssh_user",
-            "Only kept in the state, for a `connection` block.",
-        ),
-        note(
-            "ssh_private_key",
-            "Only kept in the state, for a `connection` block.",
-        )
-        .sensitive()
-        .normalize(trimmed),
+        note("os_type", "Only kept in the state. Cloud-init is used whenever the VM has its drive."),
+        note("os_network_config", "Only kept in the state, for your provisioners.").normalize(trimmed),
+        note("ssh_forward_ip", "Only kept in the state, for a `connection` block."),
+        note("ssh_user", "Only kept in the state, for a `connection` block."),
+        note("ssh_private_key", "Only kept in the state, for a `connection` block.").sensitive().normalize(trimmed),
     ]
 }

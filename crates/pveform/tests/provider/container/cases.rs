@@ -55,11 +55,7 @@ async fn s4_mounts_change_alone_generated_values_survive_and_an_import_is_adopte
         cli.apply(&with_mounts(&[kept])).await;
         let untouched = || ["net0", "rootfs", "mp0"].map(|key| setting(sim, key));
         let before = untouched();
-        for other in [
-            &[("/new", "local-lvm", "1G")][..],
-            &[("/new", "other", "2G")],
-            &[],
-        ] {
+        for other in [&[("/new", "local-lvm", "1G")][..], &[("/new", "other", "2G")], &[]] {
             cli.apply(&with_mounts(&[other, &[kept]].concat())).await;
             assert_eq!(untouched(), before);
         }
@@ -77,29 +73,16 @@ async fn s4_mounts_change_alone_generated_values_survive_and_an_import_is_adopte
 #[cfg(unix)]
 #[tokio::test]
 async fn s4_a_timeout_or_an_interrupt_while_waiting_taints_nothing() {
-    let waiting = |seconds: u32| {
-        resource(&format!(
-            "timeout_start = {seconds}\nwait_for_ip {{ ipv6 = true }}"
-        ))
-    };
-    let finished = |cli: &Cli| {
-        !cli.state().to_string().contains("\"tainted\"") && cli.attributes(CT)["started"] == true
-    };
+    let waiting = |seconds: u32| resource(&format!("timeout_start = {seconds}\nwait_for_ip {{ ipv6 = true }}"));
+    let finished =
+        |cli: &Cli| !cli.state().to_string().contains("\"tainted\"") && cli.attributes(CT)["started"] == true;
     let cli = Cli::new(sim!()).await;
-    cli.try_apply(&waiting(1))
-        .await
-        .success()
-        .assert_says("Wanted: an IPv6 address");
+    cli.try_apply(&waiting(1)).await.success().assert_says("Wanted: an IPv6 address");
     assert!(finished(&cli));
 
     let cli = Cli::new(sim!()).await;
     let asked = async {
-        while !cli
-            .sim
-            .requests()
-            .iter()
-            .any(|request| request.path.ends_with("/interfaces"))
-        {
+        while !cli.sim.requests().iter().any(|request| request.path.ends_with("/interfaces")) {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
         }
     };
@@ -114,34 +97,20 @@ async fn idmap_is_written_over_ssh_before_the_first_start() {
     for sim in clusters(Some(&password)) {
         let cli = Cli::new(sim).await;
         let ssh = cli.sim.listen_ssh(0).await.unwrap();
-        let node = format!(
-            "node {{\nname = \"pve\"\naddress = \"127.0.0.1\"\nport = {}\n}}",
-            ssh.port
-        );
+        let node = format!("node {{\nname = \"pve\"\naddress = \"127.0.0.1\"\nport = {}\n}}", ssh.port);
         let token = pve_sim::ROOT_TOKEN;
         cli.provider(&format!(
             "api_token = {token:?}\nssh {{\nusername = \"ops\"\npassword = {password:?}\n{node}\n}}"
         ));
         let range = |kind: &str, host: u32| {
-            format!(
-                "idmap {{\ntype = {kind:?}\ncontainer_id = 0\nhost_id = {host}\nsize = 65536\n}}\n"
-            )
+            format!("idmap {{\ntype = {kind:?}\ncontainer_id = 0\nhost_id = {host}\nsize = 65536\n}}\n")
         };
         let lines = async || get(&cli.sim, "/nodes/pve/lxc/100/config").await["lxc"].take();
 
-        cli.apply(&resource(&(range("uid", 100_000) + &range("gid", 200_000))))
-            .await;
-        assert_eq!(
-            lines().await,
-            json!([
-                ["lxc.idmap", "u 0 100000 65536"],
-                ["lxc.idmap", "g 0 200000 65536"]
-            ])
-        );
+        cli.apply(&resource(&(range("uid", 100_000) + &range("gid", 200_000)))).await;
+        assert_eq!(lines().await, json!([["lxc.idmap", "u 0 100000 65536"], ["lxc.idmap", "g 0 200000 65536"]]));
         assert_eq!(take_power_calls(&cli.sim), ["start"]);
-        cli.apply(&resource(""))
-            .await
-            .assert_says("for the change to idmap");
+        cli.apply(&resource("")).await.assert_says("for the change to idmap");
         assert_eq!(lines().await, Json::Null);
         assert_eq!(take_power_calls(&cli.sim), ["shutdown", "start"]);
     }

@@ -4,17 +4,12 @@ use super::*;
 use crate::sweep::Operation;
 
 fn server(settings: Json) -> Json {
-    merged(
-        &networked(json!({"mount_point": [mount("/a", "1G"), mount("/b", "1G")]})),
-        &settings,
-    )
+    merged(&networked(json!({"mount_point": [mount("/a", "1G"), mount("/b", "1G")]})), &settings)
 }
 
 #[tokio::test(start_paused = true)]
 async fn creating() {
-    Operation::new(CT, None, server(json!({"vm_id": null, "pool_id": "a"})))
-        .sweep(make_pools)
-        .await;
+    Operation::new(CT, None, server(json!({"vm_id": null, "pool_id": "a"}))).sweep(make_pools).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -22,9 +17,7 @@ async fn cloning_to_another_node() {
     let settings = json!({
         "vm_id": null, "node_name": "pve2", "clone": [{"inherit": true}], "mount_point": [mount("/data", "2G"), mount("/b", "1G")],
     });
-    Operation::new(CT, None, clone(settings))
-        .sweep(template)
-        .await;
+    Operation::new(CT, None, clone(settings)).sweep(template).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -33,22 +26,16 @@ async fn updating() {
     let after = server(json!({
         "pool_id": "a", "disk": [{"datastore_id": "other", "size": 5}], "mount_point": [mount("/b", "2G"), added],
     }));
-    Operation::new(CT, server(json!({})), after)
-        .sweep(make_pools)
-        .await;
+    Operation::new(CT, server(json!({})), after).sweep(make_pools).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn migrating() {
     let after = server(json!({"node_name": "pve2", "description": "moved"}));
-    Operation::new(CT, server(json!({})), after)
-        .sweep(async |_| ())
-        .await;
+    Operation::new(CT, server(json!({})), after).sweep(async |_| ()).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn destroying() {
-    Operation::new(CT, server(json!({})), None)
-        .sweep(async |_| ())
-        .await;
+    Operation::new(CT, server(json!({})), None).sweep(async |_| ()).await;
 }

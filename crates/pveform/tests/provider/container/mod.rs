@@ -25,10 +25,7 @@ pub fn clusters(password: Option<&str>) -> Vec<Sim> {
             ..Options::default()
         }))
     };
-    [Release::V8, Release::V9]
-        .into_iter()
-        .filter_map(cluster)
-        .collect()
+    [Release::V8, Release::V9].into_iter().filter_map(cluster).collect()
 }
 
 pub fn drivers() -> Vec<Driver> {
@@ -53,10 +50,7 @@ fn networked(settings: Json) -> Json {
 }
 
 fn clone(settings: Json) -> Json {
-    merged(
-        &json!({"node_name": "pve", "vm_id": 100, "clone": [{"vm_id": 9000}]}),
-        &settings,
-    )
+    merged(&json!({"node_name": "pve", "vm_id": 100, "clone": [{"vm_id": 9000}]}), &settings)
 }
 
 fn mount(path: &str, size: &str) -> Json {
@@ -71,32 +65,22 @@ async fn template(sim: &Sim) {
         "rootfs": "local-lvm:6", "mp0": "local-lvm:1,mp=/data,backup=1",
     });
     sim.call("POST", "/nodes/pve/lxc", params).await.unwrap();
-    sim.call("POST", "/nodes/pve/lxc/9000/template", Json::Null)
-        .await
-        .unwrap();
+    sim.call("POST", "/nodes/pve/lxc/9000/template", Json::Null).await.unwrap();
     sim.settle().await;
 }
 
 async fn make_pools(sim: &Sim) {
     for pool in ["a", "b", "c"] {
-        sim.call("POST", "/pools", json!({"poolid": pool}))
-            .await
-            .unwrap();
+        sim.call("POST", "/pools", json!({"poolid": pool})).await.unwrap();
     }
 }
 
 /// The value in force of one key of guest 100, which is empty if the key is absent.
 pub fn setting(sim: &Sim, key: &str) -> String {
-    sim.guest(100)
-        .unwrap()
-        .config
-        .remove(key)
-        .unwrap_or_default()
+    sim.guest(100).unwrap().config.remove(key).unwrap_or_default()
 }
 
 /// Changes container 100 behind the provider's back.
 async fn edit(sim: &Sim, params: Json) {
-    sim.call("PUT", "/nodes/pve/lxc/100/config", params)
-        .await
-        .unwrap();
+    sim.call("PUT", "/nodes/pve/lxc/100/config", params).await.unwrap();
 }

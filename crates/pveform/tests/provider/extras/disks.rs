@@ -6,10 +6,7 @@ use crate::vm::{VM, assert_warned, data_in, setting, vm};
 const DISK: &str = "proxmox_disk.data";
 
 fn lasting(settings: Json) -> Json {
-    merged(
-        &json!({"node_name": "pve", "datastore_id": "local-lvm", "name": "data", "size": 2}),
-        &settings,
-    )
+    merged(&json!({"node_name": "pve", "datastore_id": "local-lvm", "name": "data", "size": 2}), &settings)
 }
 
 fn holding(disk: &Value, settings: Json) -> Json {
@@ -20,10 +17,7 @@ fn holding(disk: &Value, settings: Json) -> Json {
 /// Each lasting disk's data and GiB.
 fn kept(sim: &Sim) -> Vec<(u64, u64)> {
     let volumes = sim.guest_volumes().into_iter();
-    volumes
-        .filter(|volume| volume.volid.contains("-keep-"))
-        .map(|volume| (volume.data, volume.size >> 30))
-        .collect()
+    volumes.filter(|volume| volume.volid.contains("-keep-")).map(|volume| (volume.data, volume.size >> 30)).collect()
 }
 
 #[tokio::test]
@@ -31,16 +25,9 @@ async fn the_example_grows_its_disk_and_rebuilds_the_vm_around_it() {
     let cli = Cli::new(sim!()).await;
     cli.apply(&example("lasting-disk")).await;
     let data = data_in(&cli.sim, "scsi1");
-    cli.apply(&example("lasting-disk").replace("= 20", "= 30"))
-        .await;
+    cli.apply(&example("lasting-disk").replace("= 20", "= 30")).await;
     assert_eq!(cli.sim.guest(100).unwrap().boots, 1);
-    cli.run(&[
-        "apply",
-        "-auto-approve",
-        "-replace=proxmox_virtual_environment_vm.db",
-    ])
-    .await
-    .success();
+    cli.run(&["apply", "-auto-approve", "-replace=proxmox_virtual_environment_vm.db"]).await.success();
     assert_eq!(cli.sim.guests()[0].data["scsi1"], data);
     assert_eq!(kept(&cli.sim), [(data, 30)]);
     cli.destroy().await;
@@ -65,10 +52,7 @@ async fn a_disk_grows_with_or_without_a_vm_and_never_shrinks() {
     driver.apply(DISK, &lasting(json!({}))).await;
     let data = kept(&driver.sim)[0].0;
     let disk = driver.apply(DISK, &lasting(json!({"size": 3}))).await;
-    assert_eq!(
-        (kept(&driver.sim), driver.sim.guests().len()),
-        (vec![(data, 3)], 0)
-    );
+    assert_eq!((kept(&driver.sim), driver.sim.guests().len()), (vec![(data, 3)], 0));
 
     let sized = |size: u32| holding(&disk, json!({"disk": [{"size": size}]}));
     driver.apply(VM, &sized(3)).await;
@@ -76,11 +60,7 @@ async fn a_disk_grows_with_or_without_a_vm_and_never_shrinks() {
     driver.apply(DISK, &lasting(json!({"size": 4}))).await;
     driver.apply(VM, &sized(4)).await;
     assert!(setting(&driver.sim, "scsi1").await.contains("size=4G"));
-    driver
-        .try_plan(DISK, &lasting(json!({})))
-        .await
-        .unwrap_err()
-        .assert_says("cannot shrink");
+    driver.try_plan(DISK, &lasting(json!({}))).await.unwrap_err().assert_says("cannot shrink");
 }
 
 #[tokio::test(start_paused = true)]
@@ -88,17 +68,9 @@ async fn an_attached_disk_is_not_destroyed() {
     let driver = Driver::new(sim!());
     let disk = driver.apply(DISK, &lasting(json!({}))).await;
     driver.apply(VM, &holding(&disk, json!({}))).await;
-    driver
-        .destroy(DISK)
-        .await
-        .unwrap_err()
-        .assert_says("attached to VM 100");
+    driver.destroy(DISK).await.unwrap_err().assert_says("attached to VM 100");
     let template = holding(&disk, json!({"template": true}));
-    driver
-        .try_plan(VM, &template)
-        .await
-        .unwrap_err()
-        .assert_says("A template cannot have");
+    driver.try_plan(VM, &template).await.unwrap_err().assert_says("A template cannot have");
     driver.apply(VM, &vm(json!({}))).await;
     assert_eq!(kept(&driver.sim).len(), 1);
     driver.destroy(DISK).await.unwrap();
@@ -110,35 +82,18 @@ async fn a_vm_that_gets_the_owners_id_cannot_take_the_disk_with_it() {
     let driver = Driver::new(sim!());
     let disk = driver.apply(DISK, &lasting(json!({"owner_id": 100}))).await;
     let before = kept(&driver.sim);
-    driver
-        .try_apply(VM, &holding(&disk, json!({})))
-        .await
-        .unwrap_err()
-        .assert_says("Give the VM another id");
-    assert_eq!(
-        driver
-            .apply(VM, &holding(&disk, json!({"vm_id": null})))
-            .await["vm_id"],
-        101
-    );
+    driver.try_apply(VM, &holding(&disk, json!({}))).await.unwrap_err().assert_says("Give the VM another id");
+    assert_eq!(driver.apply(VM, &holding(&disk, json!({"vm_id": null}))).await["vm_id"], 101);
     driver.destroy(VM).await.unwrap();
 
     driver.apply(VM, &vm(json!({}))).await;
-    driver
-        .try_plan(VM, &holding(&disk, json!({})))
-        .await
-        .unwrap_err()
-        .assert_says("Give the VM another id");
+    driver.try_plan(VM, &holding(&disk, json!({}))).await.unwrap_err().assert_says("Give the VM another id");
     driver.destroy(VM).await.unwrap();
     assert_warned(&driver, &["is a disk of its own"]);
 
     driver.apply(VM, &vm(json!({}))).await;
     crate::vm::edit(&driver.sim, json!({"scsi2": disk["id"].text()})).await;
-    driver
-        .destroy(VM)
-        .await
-        .unwrap_err()
-        .assert_says("is meant to last");
+    driver.destroy(VM).await.unwrap_err().assert_says("is meant to last");
     assert_eq!(kept(&driver.sim), before);
 }
 
@@ -146,15 +101,10 @@ async fn a_vm_that_gets_the_owners_id_cannot_take_the_disk_with_it() {
 async fn only_a_shared_disk_survives_a_new_node() {
     for (storage, action) in [("shared", Action::Update), ("local-lvm", Action::Replace)] {
         let driver = Driver::new(sim!(nodes: 2));
-        driver
-            .apply(DISK, &lasting(json!({"datastore_id": storage})))
-            .await;
+        driver.apply(DISK, &lasting(json!({"datastore_id": storage}))).await;
         let moved = lasting(json!({"datastore_id": storage, "node_name": "pve2"}));
         assert_eq!(driver.plan(DISK, &moved).await.action, action);
-        assert_eq!(
-            driver.take_warnings().concat().contains("data lost"),
-            action == Action::Replace
-        );
+        assert_eq!(driver.take_warnings().concat().contains("data lost"), action == Action::Replace);
         driver.apply(DISK, &moved).await;
     }
 }
@@ -170,33 +120,19 @@ async fn a_disk_that_is_not_ours_is_neither_taken_nor_imported_unprotected() {
         .unwrap_err()
         .assert_says("import it with the id pve/local-lvm:vm-999999999-keep-data");
     assert!(driver.state(second).is_null());
-    driver
-        .import(second, "pve/local-lvm:vm-100-disk-0")
-        .await
-        .unwrap_err()
-        .assert_says("rename it");
+    driver.import(second, "pve/local-lvm:vm-100-disk-0").await.unwrap_err().assert_says("rename it");
 }
 
 #[tokio::test(start_paused = true)]
 async fn any_failed_request_can_be_resumed() {
-    let faults = [
-        Fault::Refused,
-        Fault::RequestLost,
-        Fault::ReplyLost,
-        Fault::TaskFails,
-    ];
-    for (fault, nth) in faults
-        .iter()
-        .flat_map(|fault| (1..=18).map(move |nth| (fault, nth)))
-    {
+    let faults = [Fault::Refused, Fault::RequestLost, Fault::ReplyLost, Fault::TaskFails];
+    for (fault, nth) in faults.iter().flat_map(|fault| (1..=18).map(move |nth| (fault, nth))) {
         eprintln!("{fault:?} at request {nth}");
         let driver = Driver::new(sim!());
         let mut sizes = Vec::new();
         for size in [2, 3] {
             driver.sim.inject(On::nth(nth), fault.clone());
-            _ = driver
-                .try_apply(DISK, &lasting(json!({"size": size})))
-                .await;
+            _ = driver.try_apply(DISK, &lasting(json!({"size": size}))).await;
             driver.sim.clear_faults();
             driver.sim.settle().await;
             driver.apply(DISK, &lasting(json!({"size": size}))).await;

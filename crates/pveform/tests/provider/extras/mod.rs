@@ -43,16 +43,11 @@ async fn backups(sim: &Sim) -> Vec<String> {
 async fn files(sim: &Sim, node: &str, storage: &str, part: &str) -> Vec<String> {
     let listed = get(sim, &format!("/nodes/{node}/storage/{storage}/content")).await;
     let ids = listed.as_array().unwrap().iter();
-    ids.map(|row| row["volid"].as_str().unwrap().to_owned())
-        .filter(|id| id.contains(part))
-        .collect()
+    ids.map(|row| row["volid"].as_str().unwrap().to_owned()).filter(|id| id.contains(part)).collect()
 }
 
 async fn snapshot_names(sim: &Sim, guest: &str) -> Vec<String> {
     let listed = get(sim, &format!("/nodes/pve/{guest}/snapshot")).await;
     let names = listed.as_array().unwrap().iter();
-    names
-        .map(|row| row["name"].as_str().unwrap().to_owned())
-        .filter(|name| name != "current")
-        .collect()
+    names.map(|row| row["name"].as_str().unwrap().to_owned()).filter(|name| name != "current").collect()
 }

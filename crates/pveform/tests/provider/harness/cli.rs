@@ -34,12 +34,7 @@ impl Cli {
     /// Serves `sim` on loopback, and writes a provider block that logs in with root's token.
     pub async fn new(sim: Sim) -> Self {
         let listener = sim.listen(0).await.unwrap();
-        let cli = Self {
-            sim,
-            listener,
-            env: Vec::new(),
-            scratch: TempDir::new().unwrap(),
-        };
+        let cli = Self { sim, listener, env: Vec::new(), scratch: TempDir::new().unwrap() };
         for folder in [cli.dir(), cli.home(), cli.scratch.path().join("plugin")] {
             std::fs::create_dir(folder).unwrap();
         }
@@ -59,18 +54,12 @@ impl Cli {
 
     /// Rewrites the provider block as the endpoint, `insecure` and these further lines.
     pub fn provider(&self, lines: &str) {
-        self.provider_block(&format!(
-            "endpoint = {:?}\ninsecure = true\n{lines}",
-            self.listener.url()
-        ));
+        self.provider_block(&format!("endpoint = {:?}\ninsecure = true\n{lines}", self.listener.url()));
     }
 
     /// Rewrites the whole body of the provider block.
     pub fn provider_block(&self, body: &str) {
-        self.write(
-            "provider.tf",
-            &format!("{TERRAFORM_BLOCK}\nprovider \"proxmox\" {{\n{body}\n}}\n"),
-        );
+        self.write("provider.tf", &format!("{TERRAFORM_BLOCK}\nprovider \"proxmox\" {{\n{body}\n}}\n"));
     }
 
     pub fn dir(&self) -> PathBuf {
@@ -87,9 +76,7 @@ impl Cli {
 
     /// Actions, identity and `query` are Terraform's alone.
     pub fn is_terraform(&self) -> bool {
-        program()
-            .file_stem()
-            .is_some_and(|name| name == "terraform")
+        program().file_stem().is_some_and(|name| name == "terraform")
     }
 
     /// Makes `hcl` the configuration, applies it, and demands an empty second plan.
@@ -135,18 +122,10 @@ impl Cli {
     pub fn attributes(&self, address: &str) -> Json {
         let state = self.state();
         let is_it = |resource: &&Json| {
-            address
-                .split_once('.')
-                .is_some_and(|(kind, name)| resource["type"] == kind && resource["name"] == name)
+            address.split_once('.').is_some_and(|(kind, name)| resource["type"] == kind && resource["name"] == name)
         };
-        let resource = state["resources"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find(is_it);
-        resource.map_or(Json::Null, |resource| {
-            resource["instances"][0]["attributes"].clone()
-        })
+        let resource = state["resources"].as_array().into_iter().flatten().find(is_it);
+        resource.map_or(Json::Null, |resource| resource["instances"][0]["attributes"].clone())
     }
 
     pub async fn run(&self, args: &[&str]) -> Output {
@@ -165,9 +144,7 @@ impl Cli {
             output = &mut finish => panic!("the apply ended before it could be interrupted:\n{}", output.text()),
             () = moment => {}
         }
-        let kill = Command::new("sh")
-            .args(["-c", "kill -s INT -- \"$0\"", &group])
-            .status();
+        let kill = Command::new("sh").args(["-c", "kill -s INT -- \"$0\"", &group]).status();
         assert!(kill.await.unwrap().success());
         finish.await
     }
@@ -181,41 +158,21 @@ impl Cli {
         std::fs::write(self.home().join("log"), "").unwrap();
         let mut command = Command::new(program());
         command.args(args).current_dir(self.dir()).env_clear();
-        command
-            .envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "SYSTEMROOT"));
-        command
-            .env("HOME", self.home())
-            .env("TF_CLI_CONFIG_FILE", self.home().join("cli.tfrc"));
-        command
-            .env("TF_LOG", "warn")
-            .env("TF_LOG_PATH", self.home().join("log"));
-        command.envs([
-            ("CHECKPOINT_DISABLE", "1"),
-            ("TF_INPUT", "0"),
-            ("TF_CLI_ARGS", "-no-color"),
-        ]);
+        command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "SYSTEMROOT"));
+        command.env("HOME", self.home()).env("TF_CLI_CONFIG_FILE", self.home().join("cli.tfrc"));
+        command.env("TF_LOG", "warn").env("TF_LOG_PATH", self.home().join("log"));
+        command.envs([("CHECKPOINT_DISABLE", "1"), ("TF_INPUT", "0"), ("TF_CLI_ARGS", "-no-color")]);
         command.envs(self.env.iter().cloned());
         #[cfg(unix)]
         command.process_group(0);
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .unwrap()
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap()
     }
 
     async fn finish(&self, child: Child) -> Output {
         let output = Output::of(child).await;
         let log = self.log();
-        let tolerated = |line: &str| {
-            line.contains("produced an unexpected new value") && line.contains("tolerating")
-        };
-        assert!(
-            !log.lines().any(tolerated),
-            "the CLI tolerated an inconsistent apply:\n{log}"
-        );
+        let tolerated = |line: &str| line.contains("produced an unexpected new value") && line.contains("tolerating");
+        assert!(!log.lines().any(tolerated), "the CLI tolerated an inconsistent apply:\n{log}");
         output
     }
 }
@@ -223,12 +180,7 @@ impl Cli {
 impl Output {
     #[track_caller]
     pub fn success(self) -> Self {
-        assert!(
-            self.code == Some(0),
-            "the CLI exited with {:?}:\n{}",
-            self.code,
-            self.text()
-        );
+        assert!(self.code == Some(0), "the CLI exited with {:?}:\n{}", self.code, self.text());
         self
     }
 
@@ -257,9 +209,7 @@ fn program() -> PathBuf {
     }
     let on_path = |name: &str| {
         let file = Path::new(name).with_extension(std::env::consts::EXE_EXTENSION);
-        std::env::split_paths(&std::env::var_os("PATH")?)
-            .map(|folder| folder.join(&file))
-            .find(|path| path.is_file())
+        std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(&file)).find(|path| path.is_file())
     };
     let chosen = std::env::var_os("PVEFORM_TEST_CLI").map(PathBuf::from);
     chosen

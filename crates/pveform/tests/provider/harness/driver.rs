@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::join_all;
 use pveform::plugin::Pveform;
 use tf_plugin::{
-    Call, CancellationToken, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private,
-    Provider, Query, Schema,
+    Call, CancellationToken, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Provider, Query,
+    Schema,
 };
 
 use super::consistency::{assert_valid_plan, keeps_known, through_the_wire};
@@ -67,17 +67,12 @@ impl Driver {
 
     /// Merges `settings` into the provider block. A null removes one.
     pub fn with_provider(self, settings: Json) -> Self {
-        Self {
-            provider: merged(&self.provider, &settings),
-            ..self
-        }
+        Self { provider: merged(&self.provider, &settings), ..self }
     }
 
     /// Logs in with the default password of `root@pam`, in place of the token.
     pub fn as_root(self) -> Self {
-        self.with_provider(
-            json!({"api_token": null, "username": "root@pam", "password": "pveform"}),
-        )
+        self.with_provider(json!({"api_token": null, "username": "root@pam", "password": "pveform"}))
     }
 
     /// Applies, demands an empty second plan, and returns the state.
@@ -90,8 +85,7 @@ impl Driver {
     }
 
     pub async fn try_apply(&self, address: &str, config: &Json) -> Outcome<Value> {
-        self.try_apply_all(&[(address.into(), config.clone())])
-            .await?;
+        self.try_apply_all(&[(address.into(), config.clone())]).await?;
         Ok(self.state(address))
     }
 
@@ -99,10 +93,7 @@ impl Driver {
     pub async fn try_apply_all(&self, resources: &[(String, Json)]) -> Outcome<()> {
         let plans = self.try_plan_all(resources).await?;
         let provider = self.start().await?;
-        let applies = resources
-            .iter()
-            .zip(plans)
-            .map(|((address, _), plan)| self.carry_out(&provider, address, plan));
+        let applies = resources.iter().zip(plans).map(|((address, _), plan)| self.carry_out(&provider, address, plan));
         all(join_all(applies).await).map(drop)
     }
 
@@ -117,33 +108,16 @@ impl Driver {
 
     pub async fn try_plan_all(&self, resources: &[(String, Json)]) -> Outcome<Vec<Planned>> {
         let provider = self.start().await?;
-        all(join_all(
-            resources
-                .iter()
-                .map(|(address, config)| self.plan_with(&provider, address, config)),
-        )
-        .await)
+        all(join_all(resources.iter().map(|(address, config)| self.plan_with(&provider, address, config))).await)
     }
 
     pub async fn assert_no_changes(&self, address: &str, config: &Json) {
         let Planned { action, plan } = self.plan(address, config).await;
-        let names: BTreeSet<_> = plan
-            .prior
-            .entries()
-            .chain(plan.planned.entries())
-            .map(|(name, _)| name)
-            .collect();
-        let changed = names
-            .into_iter()
-            .filter(|name| plan.prior[*name] != plan.planned[*name]);
-        let changes: Vec<_> = changed
-            .map(|name| format!("{name}: {} -> {}", plan.prior[name], plan.planned[name]))
-            .collect();
-        assert!(
-            action == Action::Nothing,
-            "{address} = {config} plans {action:?}:\n{}",
-            changes.join("\n")
-        );
+        let names: BTreeSet<_> = plan.prior.entries().chain(plan.planned.entries()).map(|(name, _)| name).collect();
+        let changed = names.into_iter().filter(|name| plan.prior[*name] != plan.planned[*name]);
+        let changes: Vec<_> =
+            changed.map(|name| format!("{name}: {} -> {}", plan.prior[name], plan.planned[name])).collect();
+        assert!(action == Action::Nothing, "{address} = {config} plans {action:?}:\n{}", changes.join("\n"));
     }
 
     /// The refreshed state, which is null if the object is gone.
@@ -180,10 +154,7 @@ impl Driver {
         self.save(address, imported);
         let state = self.refresh_with(&provider, address).await?.state;
         if state.is_null() {
-            return Err(Failure(vec![Diagnostic::error(
-                "Cannot import non-existent remote object",
-                "",
-            )]));
+            return Err(Failure(vec![Diagnostic::error("Cannot import non-existent remote object", "")]));
         }
         Ok(state)
     }
@@ -191,12 +162,7 @@ impl Driver {
     /// Does what a `moved` block between two types does.
     pub async fn move_state(&self, from: &str, to: &str) -> Outcome<()> {
         let (mut instance, call) = (self.instance(from), self.call());
-        self.finish(
-            &call,
-            self.start()
-                .await?
-                .move_state(&call, type_of(to), type_of(from), &mut instance),
-        )?;
+        self.finish(&call, self.start().await?.move_state(&call, type_of(to), type_of(from), &mut instance))?;
         self.forget(from);
         self.save(to, instance);
         Ok(())
@@ -223,9 +189,7 @@ impl Driver {
     /// Runs an action, and returns its progress messages.
     pub async fn invoke(&self, name: &str, config: &Json) -> Outcome<Vec<String>> {
         let (sender, progress) = std::sync::mpsc::channel();
-        let call = self
-            .call()
-            .on_progress(move |message| sender.send(message).unwrap());
+        let call = self.call().on_progress(move |message| sender.send(message).unwrap());
         let config = self.validated(Kind::Action, name, config)?;
         self.finish(&call, self.start().await?.invoke(&call, name, config).await)?;
         Ok(progress.try_iter().collect())
@@ -233,11 +197,7 @@ impl Driver {
 
     pub async fn list(&self, name: &str, config: &Json) -> Outcome<Vec<Found>> {
         let (provider, call) = (self.start().await?, self.call());
-        let query = Query {
-            config: self.validated(Kind::List, name, config)?,
-            full: true,
-            limit: usize::MAX,
-        };
+        let query = Query { config: self.validated(Kind::List, name, config)?, full: true, limit: usize::MAX };
         self.finish(&call, provider.list(&call, name, query).await)
     }
 
@@ -253,12 +213,7 @@ impl Driver {
 
     /// The warnings since this was last called, each as its summary and detail.
     pub fn take_warnings(&self) -> Vec<String> {
-        self.warnings
-            .lock()
-            .unwrap()
-            .drain(..)
-            .map(|warning| warning.to_string())
-            .collect()
+        self.warnings.lock().unwrap().drain(..).map(|warning| warning.to_string()).collect()
     }
 
     /// Null if there is none.
@@ -267,17 +222,11 @@ impl Driver {
     }
 
     pub fn instance(&self, address: &str) -> Instance {
-        self.states
-            .lock()
-            .unwrap()
-            .get(address)
-            .cloned()
-            .unwrap_or_default()
+        self.states.lock().unwrap().get(address).cloned().unwrap_or_default()
     }
 
     pub fn save(&self, address: &str, mut instance: Instance) {
-        instance.state =
-            through_the_wire(&schema(Kind::Resource, type_of(address)), instance.state);
+        instance.state = through_the_wire(&schema(Kind::Resource, type_of(address)), instance.state);
         self.states.lock().unwrap().insert(address.into(), instance);
     }
 
@@ -308,70 +257,38 @@ impl Driver {
                 Ok(reply)
             }
         }));
-        let (config, call) = (
-            self.validated(Kind::Provider, "", &self.provider)?,
-            self.call(),
-        );
+        let (config, call) = (self.validated(Kind::Provider, "", &self.provider)?, self.call());
         self.finish(&call, provider.configure(&call, config))?;
         Ok(provider)
     }
 
     pub fn validated(&self, kind: Kind, name: &str, config: &Json) -> Outcome<Value> {
-        let (config, call) = (
-            through_the_wire(&schema(kind, name), with_unknowns(config.into())),
-            self.call(),
-        );
-        self.finish(
-            &call,
-            Pveform::default().validate(&call, kind, name, &config),
-        )?;
+        let (config, call) = (through_the_wire(&schema(kind, name), with_unknowns(config.into())), self.call());
+        self.finish(&call, Pveform::default().validate(&call, kind, name, &config))?;
         Ok(config)
     }
 
     async fn refresh_with(&self, provider: &Pveform, address: &str) -> Outcome<Instance> {
         let (mut instance, call) = (self.instance(address), self.call());
         if instance.state.is_set() {
-            self.finish(
-                &call,
-                provider.read(&call, type_of(address), &mut instance).await,
-            )?;
-            assert!(
-                !instance.state.has_unknown(),
-                "a read returned an unknown value"
-            );
+            self.finish(&call, provider.read(&call, type_of(address), &mut instance).await)?;
+            assert!(!instance.state.has_unknown(), "a read returned an unknown value");
             self.save(address, instance);
         }
         Ok(self.instance(address))
     }
 
-    async fn plan_with(
-        &self,
-        provider: &Pveform,
-        address: &str,
-        config: &Json,
-    ) -> Outcome<Planned> {
+    async fn plan_with(&self, provider: &Pveform, address: &str, config: &Json) -> Outcome<Planned> {
         let config = self.validated(Kind::Resource, type_of(address), config)?;
         let prior = self.refresh_with(provider, address).await?;
-        let plan = self
-            .plan_change(provider, address, config.clone(), prior)
-            .await?;
-        let forced = plan
-            .replace
-            .iter()
-            .any(|path| plan.prior.at(path) != plan.planned.at(path));
+        let plan = self.plan_change(provider, address, config.clone(), prior).await?;
+        let forced = plan.replace.iter().any(|path| plan.prior.at(path) != plan.planned.at(path));
         if plan.prior.is_set() && (forced || self.is_tainted(address)) {
-            let fresh = Instance {
-                state: Value::Null,
-                private: plan.private,
-            };
+            let fresh = Instance { state: Value::Null, private: plan.private };
             let second = self.plan_change(provider, address, config, fresh).await?;
             return Ok(Planned {
                 action: Action::Replace,
-                plan: Plan {
-                    prior: plan.prior,
-                    replace: plan.replace,
-                    ..second
-                },
+                plan: Plan { prior: plan.prior, replace: plan.replace, ..second },
             });
         }
         let action = match &plan.prior {
@@ -382,20 +299,9 @@ impl Driver {
         Ok(Planned { action, plan })
     }
 
-    async fn plan_change(
-        &self,
-        provider: &Pveform,
-        address: &str,
-        config: Value,
-        prior: Instance,
-    ) -> Outcome<Plan> {
+    async fn plan_change(&self, provider: &Pveform, address: &str, config: Value, prior: Instance) -> Outcome<Plan> {
         let (name, call) = (type_of(address), self.call());
-        let mut plan = Plan {
-            config,
-            prior: prior.state,
-            private: prior.private,
-            ..Plan::default()
-        };
+        let mut plan = Plan { config, prior: prior.state, private: prior.private, ..Plan::default() };
         self.finish(&call, provider.plan(&call, name, &mut plan).await)?;
         let schema = schema(Kind::Resource, name);
         plan.planned = through_the_wire(&schema, plan.planned);
@@ -405,39 +311,16 @@ impl Driver {
         Ok(plan)
     }
 
-    async fn carry_out(
-        &self,
-        provider: &Pveform,
-        address: &str,
-        Planned { action, plan }: Planned,
-    ) -> Outcome<()> {
+    async fn carry_out(&self, provider: &Pveform, address: &str, Planned { action, plan }: Planned) -> Outcome<()> {
         if action == Action::Nothing {
             return Ok(());
         }
         if action == Action::Replace {
-            let Instance {
-                state: prior,
-                private,
-            } = self.instance(address);
-            self.apply_change(
-                provider,
-                address,
-                Plan {
-                    prior,
-                    private,
-                    ..Plan::default()
-                },
-            )
-            .await?;
+            let Instance { state: prior, private } = self.instance(address);
+            self.apply_change(provider, address, Plan { prior, private, ..Plan::default() }).await?;
         }
-        let prior = if action == Action::Update {
-            self.instance(address)
-        } else {
-            Instance::default()
-        };
-        let last = self
-            .plan_change(provider, address, plan.config, prior)
-            .await?;
+        let prior = if action == Action::Update { self.instance(address) } else { Instance::default() };
+        let last = self.plan_change(provider, address, plan.config, prior).await?;
         assert!(
             keeps_known(&plan.planned, &last.planned),
             "inconsistent final plan:\n{}\n{}",
@@ -448,45 +331,20 @@ impl Driver {
     }
 
     async fn apply_change(&self, provider: &Pveform, address: &str, plan: Plan) -> Outcome<()> {
-        let Plan {
-            config,
-            prior,
-            planned,
-            private,
-            ..
-        } = plan;
+        let Plan { config, prior, planned, private, .. } = plan;
         let creates = prior.is_null();
-        let mut change = Change {
-            config,
-            state: prior.clone(),
-            prior,
-            planned: planned.clone(),
-            private,
-        };
+        let mut change = Change { config, state: prior.clone(), prior, planned: planned.clone(), private };
         let call = self.call();
-        let outcome = self.finish(
-            &call,
-            provider.apply(&call, type_of(address), &mut change).await,
-        );
+        let outcome = self.finish(&call, provider.apply(&call, type_of(address), &mut change).await);
         if outcome.is_ok() {
-            assert!(
-                keeps_known(&planned, &change.state),
-                "inconsistent result:\n{planned}\n{}",
-                change.state
-            );
+            assert!(keeps_known(&planned, &change.state), "inconsistent result:\n{planned}\n{}", change.state);
         }
         if change.state.is_null() {
             self.tainted.lock().unwrap().remove(address);
         } else if creates && outcome.is_err() {
             self.tainted.lock().unwrap().insert(address.into());
         }
-        self.save(
-            address,
-            Instance {
-                state: change.state.without_unknowns(),
-                private: change.private,
-            },
-        );
+        self.save(address, Instance { state: change.state.without_unknowns(), private: change.private });
         outcome
     }
 
@@ -496,25 +354,16 @@ impl Driver {
 
     fn finish<T>(&self, call: &Call, result: tf_plugin::Result<T>) -> Outcome<T> {
         let value = result.map_err(|error| call.report(error));
-        let (errors, warnings): (Vec<_>, _) = call
-            .take_diagnostics()
-            .into_iter()
-            .partition(Diagnostic::is_error);
+        let (errors, warnings): (Vec<_>, _) = call.take_diagnostics().into_iter().partition(Diagnostic::is_error);
         self.warnings.lock().unwrap().extend(warnings);
-        value
-            .ok()
-            .filter(|_| errors.is_empty())
-            .ok_or(Failure(errors))
+        value.ok().filter(|_| errors.is_empty()).ok_or(Failure(errors))
     }
 }
 
 impl Failure {
     #[track_caller]
     pub fn assert_says(&self, text: &str) {
-        assert!(
-            self.to_string().contains(text),
-            "{text:?} is not in:\n{self}"
-        );
+        assert!(self.to_string().contains(text), "{text:?} is not in:\n{self}");
     }
 }
 
@@ -532,15 +381,9 @@ impl fmt::Debug for Failure {
 
 fn all<T>(outcomes: Vec<Outcome<T>>) -> Outcome<Vec<T>> {
     let mut errors = Vec::new();
-    let values = outcomes
-        .into_iter()
-        .filter_map(|outcome| outcome.map_err(|failure| errors.extend(failure.0)).ok())
-        .collect();
-    if errors.is_empty() {
-        Ok(values)
-    } else {
-        Err(Failure(errors))
-    }
+    let values =
+        outcomes.into_iter().filter_map(|outcome| outcome.map_err(|failure| errors.extend(failure.0)).ok()).collect();
+    if errors.is_empty() { Ok(values) } else { Err(Failure(errors)) }
 }
 
 fn type_of(address: &str) -> &str {
@@ -548,19 +391,13 @@ fn type_of(address: &str) -> &str {
 }
 
 fn schema(kind: Kind, name: &str) -> Arc<Schema> {
-    Pveform::default()
-        .schema(kind, name)
-        .unwrap_or_else(|| panic!("no {kind:?} is called {name}"))
+    Pveform::default().schema(kind, name).unwrap_or_else(|| panic!("no {kind:?} is called {name}"))
 }
 
 fn with_unknowns(value: Value) -> Value {
     match value {
         Value::List(items) => items.into_iter().map(with_unknowns).collect(),
-        Value::Map(entries) => Value::object(
-            entries
-                .into_iter()
-                .map(|(key, item)| (key, with_unknowns(item))),
-        ),
+        Value::Map(entries) => Value::object(entries.into_iter().map(|(key, item)| (key, with_unknowns(item)))),
         text if text == UNKNOWN => Value::Unknown,
         known => known,
     }

@@ -17,10 +17,7 @@ const NEEDS: &[(&str, &str)] = &[
     ("proxmox_acl", "proxmox_virtual_environment_group"),
     ("proxmox_acme_certificate", "proxmox_acme_account"),
     ("proxmox_ha_groups", "proxmox_hagroup"),
-    (
-        "proxmox_pool_membership",
-        "proxmox_virtual_environment_pool",
-    ),
+    ("proxmox_pool_membership", "proxmox_virtual_environment_pool"),
     ("proxmox_realm_sync", "proxmox_realm_ldap"),
     ("proxmox_user_token", "proxmox_virtual_environment_user"),
 ];
@@ -31,10 +28,7 @@ const FETCHING: [&str; 2] = ["proxmox_storage_iso", "proxmox_virtual_environment
 /// The files that examples read with `file()`.
 pub static FILES: LazyLock<[(&str, String); 2]> = LazyLock::new(|| {
     let identity = rcgen::generate_simple_self_signed(["pve.example.com".into()]).unwrap();
-    [
-        ("pve.crt", identity.cert.pem()),
-        ("pve.key", identity.signing_key.serialize_pem()),
-    ]
+    [("pve.crt", identity.cert.pem()), ("pve.key", identity.signing_key.serialize_pem())]
 });
 
 #[derive(Clone)]
@@ -57,34 +51,18 @@ pub struct Stage {
 
 impl Example {
     pub fn new(title: String, hcl: &str) -> Self {
-        let body = hcl
-            .parse()
-            .unwrap_or_else(|error| panic!("{title}: {error}"));
-        Self {
-            title,
-            body,
-            of: None,
-            needs: None,
-        }
+        let body = hcl.parse().unwrap_or_else(|error| panic!("{title}: {error}"));
+        Self { title, body, of: None, needs: None }
     }
 
     pub fn of(of: &'static Registration) -> Self {
-        let listed = NEEDS
-            .iter()
-            .find(|(name, _)| *name == of.name)
-            .map(|(_, needed)| *needed);
+        let listed = NEEDS.iter().find(|(name, _)| *name == of.name).map(|(_, needed)| *needed);
         let namesake = (of.kind == Kind::DataSource).then_some(of.name);
-        let needs = namesake
-            .into_iter()
-            .chain(listed)
-            .find_map(|name| registration(Kind::Resource, name));
+        let needs = namesake.into_iter().chain(listed).find_map(|name| registration(Kind::Resource, name));
         Self {
             of: Some(of),
             needs: needs.map(|needed| Self::of(needed).into()),
-            ..Self::new(
-                format!("{} {}", keyword(of.kind), of.name),
-                of.definition().example,
-            )
+            ..Self::new(format!("{} {}", keyword(of.kind), of.name), of.definition().example)
         }
     }
 
@@ -92,16 +70,12 @@ impl Example {
     pub fn in_process(kinds: &[Kind]) -> Vec<Self> {
         let wanted = |of: &&Registration| kinds.contains(&of.kind) && !FETCHING.contains(&of.name);
         let all = registrations().iter().filter(wanted).map(Self::of);
-        all.filter(|_| shared("pve/api-schema.json").is_some())
-            .collect()
+        all.filter(|_| shared("pve/api-schema.json").is_some()).collect()
     }
 
     /// What it needs, and then itself.
     pub fn chain(&self) -> Vec<&Self> {
-        let mut chain = self
-            .needs
-            .as_ref()
-            .map_or(Vec::new(), |needed| needed.chain());
+        let mut chain = self.needs.as_ref().map_or(Vec::new(), |needed| needed.chain());
         chain.push(self);
         chain
     }
@@ -109,29 +83,17 @@ impl Example {
     /// Proxmox VE 9 has replaced HA groups.
     pub fn release(&self) -> Release {
         let has_groups = |example: &&Self| example.title.replace('_', "").contains("hagroup");
-        if self.chain().iter().any(has_groups) {
-            Release::V8
-        } else {
-            Release::V9
-        }
+        if self.chain().iter().any(has_groups) { Release::V8 } else { Release::V9 }
     }
 
     /// Two nodes, with the guests that `examples` name by id: VM 100, container 200 and the template 9000.
     pub async fn cluster(examples: &[&Self], password: Option<String>) -> Sim {
         let api_schema = shared("pve/api-schema.json");
-        let sim = Sim::new(Options {
-            nodes: 2,
-            pve: examples[0].release(),
-            api_schema,
-            password,
-            ..Options::default()
-        });
+        let sim =
+            Sim::new(Options { nodes: 2, pve: examples[0].release(), api_schema, password, ..Options::default() });
         let chains = examples.iter().flat_map(|example| example.chain());
         let text: String = chains.map(|example| example.body.to_string()).collect();
-        let names = |id: &str| {
-            text.split(|c: char| !c.is_alphanumeric() && c != '.')
-                .any(|word| word == id)
-        };
+        let names = |id: &str| text.split(|c: char| !c.is_alphanumeric() && c != '.').any(|word| word == id);
         if names("100") {
             let vm = json!({"vmid": 100, "name": "web", "tags": "web", "agent": "1", "scsi0": "mirrored:1",  "net0": "virtio,bridge=vmbr0"});
             // Only ZFS can be replicated.
@@ -140,12 +102,11 @@ impl Example {
             sim.call("POST", "/nodes/pve/qemu", vm).await.unwrap();
         }
         if text.contains("\"vm:100\"") {
-            sim.call("POST", "/cluster/ha/resources", json!({"sid": "vm:100"}))
-                .await
-                .unwrap();
+            sim.call("POST", "/cluster/ha/resources", json!({"sid": "vm:100"})).await.unwrap();
         }
         if names("200") {
-            let container = json!({"vmid": 200, "ostemplate": "local:vztmpl/tiny.tar.gz", "rootfs": "local-lvm:1", "tags": "web"});
+            let container =
+                json!({"vmid": 200, "ostemplate": "local:vztmpl/tiny.tar.gz", "rootfs": "local-lvm:1", "tags": "web"});
             sim.call("POST", "/nodes/pve/lxc", container).await.unwrap();
         }
         if names("9000") {
@@ -173,12 +134,7 @@ impl Example {
                 let address = format!("{}.{}", name.as_str(), label.as_str());
                 let config = |of: &Registration| configuration(block, of, &driver);
                 if std::ptr::eq(example, self) && is_block_of(block, of) {
-                    return Stage {
-                        config: config(of),
-                        driver,
-                        of,
-                        address,
-                    };
+                    return Stage { config: config(of), driver, of, address };
                 }
                 if block.has_ident("resource") {
                     let config = config(registration(Kind::Resource, name).unwrap());
@@ -205,11 +161,7 @@ impl Stage {
 }
 
 pub fn is_block_of(block: &Block, of: &Registration) -> bool {
-    block.has_ident(keyword(of.kind))
-        && block
-            .labels
-            .first()
-            .is_some_and(|name| name.as_str() == of.name)
+    block.has_ident(keyword(of.kind)) && block.labels.first().is_some_and(|name| name.as_str() == of.name)
 }
 
 fn keyword(kind: Kind) -> &'static str {
@@ -224,24 +176,14 @@ fn keyword(kind: Kind) -> &'static str {
 
 fn configuration(block: &Block, of: &Registration, driver: &Driver) -> Json {
     let definition = of.definition();
-    let wrapped = block
-        .body
-        .get_blocks("config")
-        .next()
-        .filter(|_| matches!(of.kind, Kind::Action | Kind::List));
+    let wrapped = block.body.get_blocks("config").next().filter(|_| matches!(of.kind, Kind::Action | Kind::List));
     let config = evaluate_body(&wrapped.unwrap_or(block).body, &definition.table, driver);
-    definition
-        .table
-        .schema(definition.flavour)
-        .conform(config.into())
-        .to_json()
+    definition.table.schema(definition.flavour).conform(config.into()).to_json()
 }
 
 /// `body` as the driver takes it. A reference is looked up in the driver's states.
 pub fn evaluate_body(body: &Body, table: &Table, driver: &Driver) -> Json {
-    let attributes = body
-        .attributes()
-        .map(|attribute| (attribute.key.as_str(), evaluate(&attribute.value, driver)));
+    let attributes = body.attributes().map(|attribute| (attribute.key.as_str(), evaluate(&attribute.value, driver)));
     let mut object: Json = attributes.collect();
     for block in body.blocks() {
         let Some(field) = table.field(&block.ident) else {
@@ -269,32 +211,18 @@ fn evaluate(expression: &Expression, driver: &Driver) -> Json {
         Expression::Bool(flag) => json!(flag.value()),
         Expression::Number(number) => Value::Number(number.as_f64().unwrap()).to_json(),
         Expression::String(string) => json!(string.value()),
-        Expression::StringTemplate(template) => {
-            template.iter().map(piece).collect::<String>().into()
-        }
-        Expression::HeredocTemplate(heredoc) => heredoc
-            .template
-            .iter()
-            .map(piece)
-            .collect::<String>()
-            .into(),
+        Expression::StringTemplate(template) => template.iter().map(piece).collect::<String>().into(),
+        Expression::HeredocTemplate(heredoc) => heredoc.template.iter().map(piece).collect::<String>().into(),
         Expression::Array(items) => items.iter().map(|item| evaluate(item, driver)).collect(),
         Expression::Object(entries) => {
             let name = |key: &ObjectKey| match key {
                 ObjectKey::Ident(name) => name.as_str().to_owned(),
                 ObjectKey::Expression(name) => text(name),
             };
-            entries
-                .iter()
-                .map(|(key, item)| (name(key), evaluate(item.expr(), driver)))
-                .collect()
+            entries.iter().map(|(key, item)| (name(key), evaluate(item.expr(), driver))).collect()
         }
         Expression::FuncCall(call) => {
-            let argument = call
-                .args
-                .iter()
-                .next()
-                .map_or(Json::Null, |first| evaluate(first, driver));
+            let argument = call.args.iter().next().map_or(Json::Null, |first| evaluate(first, driver));
             let file = FILES.iter().find(|(name, _)| argument == *name);
             match (call.name.name.as_str(), file) {
                 ("file", Some((_, content))) => json!(content),
@@ -305,9 +233,7 @@ fn evaluate(expression: &Expression, driver: &Driver) -> Json {
         other => {
             let reference = other.to_string();
             let (address, attribute) = reference.trim().rsplit_once('.').unwrap_or_default();
-            driver.state(address)[attribute]
-                .or(&UNKNOWN.into())
-                .to_json()
+            driver.state(address)[attribute].or(&UNKNOWN.into()).to_json()
         }
     }
 }

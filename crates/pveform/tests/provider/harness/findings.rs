@@ -14,33 +14,18 @@ impl Findings {
     /// Notes the trial's complaint, or its panic.
     pub async fn check(&mut self, title: String, trial: impl Future<Output = Result<(), String>>) {
         self.trials += 1;
-        let outcome = AssertUnwindSafe(Box::pin(trial))
-            .catch_unwind()
-            .await
-            .unwrap_or_else(|panic| {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                Err(format!(
-                    "it panicked: {}",
-                    text.or(panic.downcast_ref::<&str>().copied())
-                        .unwrap_or_default()
-                ))
-            });
+        let outcome = AssertUnwindSafe(Box::pin(trial)).catch_unwind().await.unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            Err(format!("it panicked: {}", text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default()))
+        });
         if let Err(complaint) = outcome {
-            self.faults.push(format!(
-                "{title}: {}",
-                complaint.trim().replace('\n', " | ")
-            ));
+            self.faults.push(format!("{title}: {}", complaint.trim().replace('\n', " | ")));
         }
     }
 
     #[track_caller]
     pub fn assert_none(self) {
         eprintln!("{} trials", self.trials);
-        assert!(
-            self.faults.is_empty(),
-            "{} faults:\n{}",
-            self.faults.len(),
-            self.faults.join("\n")
-        );
+        assert!(self.faults.is_empty(), "{} faults:\n{}", self.faults.len(), self.faults.join("\n"));
     }
 }

@@ -44,15 +44,9 @@ pub fn usual_options() -> Options {
 
 /// A path under `../shared`, or `None` after saying that the test is skipped.
 pub fn shared(path: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../../shared")
-        .join(path);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(path);
     if !path.exists() {
-        assert!(
-            std::env::var_os("CI").is_none(),
-            "{} is missing",
-            path.display()
-        );
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", path.display());
         eprintln!("skipped: {} is missing", path.display());
         return None;
     }
@@ -65,13 +59,8 @@ pub fn read_json(path: &Path) -> Json {
 
 /// The writes since the log was last taken, as `PUT /pools`. Empties the log.
 pub fn take_writes(sim: &Sim) -> Vec<String> {
-    let writes = sim
-        .take_requests()
-        .into_iter()
-        .filter(|request| request.is_write());
-    writes
-        .map(|request| format!("{} {}", request.method, request.path))
-        .collect()
+    let writes = sim.take_requests().into_iter().filter(|request| request.is_write());
+    writes.map(|request| format!("{} {}", request.method, request.path)).collect()
 }
 
 /// What the simulator holds at `path`.
@@ -85,19 +74,13 @@ pub fn merged(base: &Json, extra: &Json) -> Json {
         (Json::Object(base), Json::Object(extra)) => {
             let mut all = base.clone();
             for (key, value) in extra {
-                all.insert(
-                    key.clone(),
-                    merged(base.get(key).unwrap_or(&Json::Null), value),
-                );
+                all.insert(key.clone(), merged(base.get(key).unwrap_or(&Json::Null), value));
             }
             all.retain(|_, value| !value.is_null());
             all.into()
         }
         (Json::Array(blocks), Json::Array(edits)) if base[0].is_object() && edits.len() == 1 => {
-            [merged(&base[0], &edits[0])]
-                .into_iter()
-                .chain(blocks[1..].iter().cloned())
-                .collect()
+            [merged(&base[0], &edits[0])].into_iter().chain(blocks[1..].iter().cloned()).collect()
         }
         _ => extra.clone(),
     }

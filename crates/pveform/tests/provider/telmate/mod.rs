@@ -18,10 +18,7 @@ pub const LXC_GUEST: &str = "proxmox_lxc_guest.subject";
 
 /// VM 100 on `pve`, with these further settings.
 pub fn vm(settings: Json) -> Json {
-    merged(
-        &json!({"target_node": "pve", "vmid": 100, "name": "subject"}),
-        &settings,
-    )
+    merged(&json!({"target_node": "pve", "vmid": 100, "name": "subject"}), &settings)
 }
 
 /// The same as a clone of [`template`].
@@ -58,27 +55,18 @@ pub async fn template(sim: &Sim) {
         "scsi0": "local-lvm:4", "scsi1": "local-lvm:1", "ide2": "local-lvm:cloudinit", "net0": "virtio,bridge=vmbr0",
     });
     sim.call("POST", "/nodes/pve/qemu", params).await.unwrap();
-    sim.call("POST", "/nodes/pve/qemu/9000/template", Json::Null)
-        .await
-        .unwrap();
+    sim.call("POST", "/nodes/pve/qemu/9000/template", Json::Null).await.unwrap();
 }
 
 /// The value in force of one key of guest 100, which is empty if the key is absent.
 fn setting(sim: &Sim, key: &str) -> String {
-    sim.guest(100)
-        .unwrap()
-        .config
-        .remove(key)
-        .unwrap_or_default()
+    sim.guest(100).unwrap().config.remove(key).unwrap_or_default()
 }
 
 #[track_caller]
 fn assert_warned(driver: &Driver, text: &str) {
     let warnings = driver.take_warnings();
-    assert!(
-        warnings.iter().any(|warning| warning.contains(text)),
-        "no warning has {text:?}: {warnings:#?}"
-    );
+    assert!(warnings.iter().any(|warning| warning.contains(text)), "no warning has {text:?}: {warnings:#?}");
 }
 
 async fn update(driver: &Driver, address: &str, config: &Json) -> Value {

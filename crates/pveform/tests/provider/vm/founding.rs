@@ -46,96 +46,52 @@ async fn s1_with_no_further_setting_the_apply_ends_once_the_guests_are_idle() {
 
     cli.sim.take_requests();
     cli.assert_no_changes().await;
-    assert!(
-        cli.sim
-            .requests()
-            .iter()
-            .filter(|request| request.path.contains("/agent/"))
-            .count()
-            <= 2
-    );
+    assert!(cli.sim.requests().iter().filter(|request| request.path.contains("/agent/")).count() <= 2);
     cli.destroy().await;
-    assert_eq!(
-        (node_of(&cli.sim, 100), cli.sim.guest_volumes().len()),
-        (None, 0)
-    );
+    assert_eq!((node_of(&cli.sim, 100), cli.sim.guest_volumes().len()), (None, 0));
 }
 
 #[tokio::test]
 async fn s1_a_disabled_wait_ends_when_the_vm_runs() {
     let cli = Cli::new(sim!()).await;
-    cli.apply(&installers("wait_for_ip { disabled = true }"))
-        .await;
-    assert!(
-        is_running(&cli.sim)
-            && !cli
-                .sim
-                .requests()
-                .iter()
-                .any(|request| request.path.contains("/agent/"))
-    );
+    cli.apply(&installers("wait_for_ip { disabled = true }")).await;
+    assert!(is_running(&cli.sim) && !cli.sim.requests().iter().any(|request| request.path.contains("/agent/")));
 }
 
 #[tokio::test]
 async fn s2_a_start_with_warnings_has_succeeded() {
     let cli = Cli::new(sim!()).await;
     let body = "bios = \"ovmf\"\nagent { enabled = true }\nnetwork_device {}\ndisk {\ninterface = \"scsi0\"\niothread = true\n}";
-    let provisioned = format!(
-        "{body}\nprovisioner \"local-exec\" {{ command = \"echo reach ${{self.ipv4_addresses[1][0]}}\" }}"
-    );
+    let provisioned =
+        format!("{body}\nprovisioner \"local-exec\" {{ command = \"echo reach ${{self.ipv4_addresses[1][0]}}\" }}");
     let output = cli.apply(&resource(&provisioned)).await;
     output.assert_says("no efidisk configured");
     output.assert_says("iothread is only valid");
     let state = cli.attributes(VM);
-    output.assert_says(&format!(
-        "reach {}",
-        state["primary_ipv4"].as_str().unwrap()
-    ));
+    output.assert_says(&format!("reach {}", state["primary_ipv4"].as_str().unwrap()));
     assert_eq!(
         (&state["ipv4_addresses"][0], &state["ipv4_addresses"][1]),
-        (
-            &json!(["127.0.0.1"]),
-            &state["device_ipv4_addresses"]["net0"]
-        )
+        (&json!(["127.0.0.1"]), &state["device_ipv4_addresses"]["net0"])
     );
 }
 
 #[tokio::test]
 async fn s2_a_refusal_ends_the_wait_and_names_the_privilege() {
-    for (pve, privilege) in [
-        (Release::V8, "VM.Monitor"),
-        (Release::V9, "VM.GuestAgent.Audit"),
-    ] {
-        let driver = restricted(
-            sim!(pve: pve),
-            &[("/vms", VM_PRIVILEGES), AROUND_VMS[0], AROUND_VMS[1]],
-        )
-        .await;
+    for (pve, privilege) in [(Release::V8, "VM.Monitor"), (Release::V9, "VM.GuestAgent.Audit")] {
+        let driver = restricted(sim!(pve: pve), &[("/vms", VM_PRIVILEGES), AROUND_VMS[0], AROUND_VMS[1]]).await;
         let cli = Cli::new(driver.sim.clone()).await;
         cli.provider(&format!("api_token = {}", driver.provider["api_token"]));
-        let output = cli
-            .try_apply(&resource("agent { enabled = true }\nnetwork_device {}"))
-            .await
-            .success();
+        let output = cli.try_apply(&resource("agent { enabled = true }\nnetwork_device {}")).await.success();
         output.assert_says(privilege);
         output.assert_says("on /vms/100");
-        assert_eq!(
-            cli.sim
-                .requests()
-                .iter()
-                .filter(|request| request.path.contains("/agent/"))
-                .count(),
-            1
-        );
+        assert_eq!(cli.sim.requests().iter().filter(|request| request.path.contains("/agent/")).count(), 1);
     }
 }
 
 #[tokio::test]
 async fn s2_named_nics_are_waited_for() {
     let cli = Cli::new(sim!()).await;
-    cli.sim.behave(100, |guest| {
-        guest.late_nics = [(1, std::time::Duration::from_secs(1))].into()
-    });
+    cli.sim.behave(100, |guest| guest.late_nics = [(1, std::time::Duration::from_secs(1))].into());
     cli.apply(&resource("agent {\nenabled = true\nwait_for_ip { devices = [\"net0\", \"net1\"] }\n}\nnetwork_device {}\nnetwork_device {}")).await;
     assert!(cli.attributes(VM)["device_ipv4_addresses"]["net1"][0].is_string());
 }
@@ -145,16 +101,12 @@ async fn s3_the_pipeline_applies_in_one_run_with_the_addresses_of_the_second_boo
     let password = format!("{:x}", fastrand::u128(..));
     let cli = Cli::new(sim!(password: Some(password.clone()))).await;
     let ssh = cli.sim.listen_ssh(0).await.unwrap();
-    let node = format!(
-        "node {{\nname = \"pve\"\naddress = \"127.0.0.1\"\nport = {}\n}}",
-        ssh.port
-    );
+    let node = format!("node {{\nname = \"pve\"\naddress = \"127.0.0.1\"\nport = {}\n}}", ssh.port);
     cli.provider(&format!(
         "api_token = {:?}\nssh {{\nusername = \"ops\"\npassword = {password:?}\n{node}\n}}",
         pve_sim::ROOT_TOKEN
     ));
-    cli.sim
-        .behave(100, |guest| guest.new_lease_each_boot = true);
+    cli.sim.behave(100, |guest| guest.new_lease_each_boot = true);
     let pipeline = format!(
         r##"resource "proxmox_download_file" "image" {{
   node_name    = "pve"
@@ -188,22 +140,14 @@ resource "{TYPE}" "template" {{
         "reboot = true\nclone {{ vm_id = {TYPE}.template.vm_id }}\nagent {{ enabled = true }}\ndisk {{\ninterface = \"scsi0\"\nsize = 32\n}}\n\
          initialization {{\nip_config {{\nipv4 {{ address = \"dhcp\" }}\n}}\n}}"
     );
-    cli.try_apply(&(pipeline + &resource(&clone)))
-        .await
-        .success();
+    cli.try_apply(&(pipeline + &resource(&clone))).await.success();
     let reported = get(&cli.sim, "/nodes/pve/qemu/100/agent/network-get-interfaces").await;
-    assert_eq!(
-        cli.attributes(VM)["ipv4_addresses"][1][0],
-        reported["result"][1]["ip-addresses"][0]["ip-address"]
-    );
+    assert_eq!(cli.attributes(VM)["ipv4_addresses"][1][0], reported["result"][1]["ip-addresses"][0]["ip-address"]);
     assert_eq!(take_power_calls(&cli.sim), ["start", "shutdown", "start"]);
 
     cli.assert_no_changes().await;
     cli.destroy().await;
-    assert!(
-        cli.sim.guest_volumes().is_empty()
-            && cli.sim.file("pve", "local:snippets/agent.yaml").is_none()
-    );
+    assert!(cli.sim.guest_volumes().is_empty() && cli.sim.file("pve", "local:snippets/agent.yaml").is_none());
 }
 
 #[tokio::test]
@@ -214,27 +158,15 @@ async fn s4_disks_change_alone_and_generated_values_survive() {
         let blocks = disks.iter().map(|(slot, storage, gib)| {
             format!("disk {{\ninterface = {slot:?}\ndatastore_id = {storage:?}\nsize = {gib}\n}}\n")
         });
-        resource(&format!(
-            "network_device {{}}\n{}",
-            blocks.collect::<String>()
-        ))
+        resource(&format!("network_device {{}}\n{}", blocks.collect::<String>()))
     };
     cli.apply(&with(&[("scsi0", "local-lvm", 4)])).await;
     let (before, data) = (config(sim).await, data_in(sim, "scsi0"));
-    for disks in [
-        vec![("scsi1", "local-lvm", 1)],
-        vec![("scsi1", "local-lvm", 2)],
-        vec![("scsi1", "other", 2)],
-        vec![],
-    ] {
-        cli.apply(&with(&[disks, vec![("scsi0", "local-lvm", 4)]].concat()))
-            .await;
+    for disks in [vec![("scsi1", "local-lvm", 1)], vec![("scsi1", "local-lvm", 2)], vec![("scsi1", "other", 2)], vec![]]
+    {
+        cli.apply(&with(&[disks, vec![("scsi0", "local-lvm", 4)]].concat())).await;
         let after = config(sim).await;
-        assert!(
-            ["scsi0", "net0", "smbios1"]
-                .iter()
-                .all(|key| after[*key] == before[*key])
-        );
+        assert!(["scsi0", "net0", "smbios1"].iter().all(|key| after[*key] == before[*key]));
     }
     cli.apply(&with(&[("virtio0", "local-lvm", 4)])).await;
     assert_eq!(data_in(sim, "virtio0"), data);
@@ -260,10 +192,7 @@ async fn s4_an_import_is_adopted_and_only_another_source_replaces() {
         "data \"{TYPE}s\" \"web\" {{ tags = [\"web\"] }}\noutput \"ids\" {{ value = data.{TYPE}s.web.vms[*].vm_id }}"
     );
     cli.apply(&(clone(9000) + &tagged)).await;
-    assert_eq!(
-        (take_writes(&cli.sim), cli.output("ids")),
-        (vec![], json!([100]))
-    );
+    assert_eq!((take_writes(&cli.sim), cli.output("ids")), (vec![], json!([100])));
 }
 
 #[cfg(unix)]
@@ -275,20 +204,12 @@ async fn s4_a_timeout_or_an_interrupt_while_waiting_taints_nothing() {
         ))
     };
     let cli = Cli::new(sim!()).await;
-    cli.try_apply(&waiting("1s"))
-        .await
-        .success()
-        .assert_says("limit of 1 s");
+    cli.try_apply(&waiting("1s")).await.success().assert_says("limit of 1 s");
     assert!(!tainted(&cli));
 
     let cli = Cli::new(sim!()).await;
     let asked = async {
-        while !cli
-            .sim
-            .requests()
-            .iter()
-            .any(|request| request.path.contains("/agent/"))
-        {
+        while !cli.sim.requests().iter().any(|request| request.path.contains("/agent/")) {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
         }
     };

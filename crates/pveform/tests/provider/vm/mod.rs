@@ -17,7 +17,8 @@ use crate::harness::*;
 
 pub const TYPE: &str = "proxmox_virtual_environment_vm";
 pub const VM: &str = "proxmox_virtual_environment_vm.subject";
-pub const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIG64mHT/2rUKEd9IBk5/sFln9wdEkIdESCeZNt/5ut2h a@example.invalid";
+pub const KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIG64mHT/2rUKEd9IBk5/sFln9wdEkIdESCeZNt/5ut2h a@example.invalid";
 
 /// VM 100 on `pve`, with these further settings.
 pub fn vm(settings: Json) -> Json {
@@ -26,10 +27,7 @@ pub fn vm(settings: Json) -> Json {
 
 /// The same with an agent and a NIC, so that it gets an address.
 pub fn networked(settings: Json) -> Json {
-    merged(
-        &vm(json!({"agent": [{"enabled": true}], "network_device": [{"bridge": "vmbr0"}]})),
-        &settings,
-    )
+    merged(&vm(json!({"agent": [{"enabled": true}], "network_device": [{"bridge": "vmbr0"}]})), &settings)
 }
 
 pub fn disk(slot: &str, gib: u32) -> Json {
@@ -45,9 +43,7 @@ pub async fn template_on(sim: &Sim, storage: &str) {
         "ide2": format!("{storage}:cloudinit"), "ipconfig0": "ip=dhcp", "net0": "virtio,bridge=vmbr0",
     });
     sim.call("POST", "/nodes/pve/qemu", params).await.unwrap();
-    sim.call("POST", "/nodes/pve/qemu/9000/template", Json::Null)
-        .await
-        .unwrap();
+    sim.call("POST", "/nodes/pve/qemu/9000/template", Json::Null).await.unwrap();
 }
 
 pub async fn template(sim: &Sim) {
@@ -59,10 +55,7 @@ pub fn node_of(sim: &Sim, id: u32) -> Option<String> {
 }
 
 fn config_path(sim: &Sim) -> String {
-    format!(
-        "/nodes/{}/qemu/100/config",
-        node_of(sim, 100).expect("VM 100 exists")
-    )
+    format!("/nodes/{}/qemu/100/config", node_of(sim, 100).expect("VM 100 exists"))
 }
 
 pub async fn config(sim: &Sim) -> Json {
@@ -74,11 +67,7 @@ pub async fn setting(sim: &Sim, key: &str) -> String {
     let value = config(sim).await[key].take();
     value.as_str().map_or_else(
         || {
-            if value.is_null() {
-                String::new()
-            } else {
-                value.to_string()
-            }
+            if value.is_null() { String::new() } else { value.to_string() }
         },
         str::to_owned,
     )
@@ -104,19 +93,14 @@ pub fn data_in(sim: &Sim, slot: &str) -> u64 {
 
 /// The power actions since the log was last taken. Empties the log.
 pub fn take_power_calls(sim: &Sim) -> Vec<String> {
-    take_writes(sim)
-        .iter()
-        .filter_map(|write| Some(write.split_once("/status/")?.1.to_owned()))
-        .collect()
+    take_writes(sim).iter().filter_map(|write| Some(write.split_once("/status/")?.1.to_owned())).collect()
 }
 
 #[track_caller]
 pub fn assert_warned(driver: &Driver, parts: &[&str]) {
     let warnings = driver.take_warnings();
     assert!(
-        warnings
-            .iter()
-            .any(|warning| parts.iter().all(|part| warning.contains(part))),
+        warnings.iter().any(|warning| parts.iter().all(|part| warning.contains(part))),
         "no warning has {parts:?}: {warnings:#?}"
     );
 }

@@ -14,10 +14,7 @@ fn as_if_by_bpg(driver: &Driver, address: &str) {
 
 #[tokio::test(start_paused = true)]
 async fn a_template_is_never_started_in_the_state() {
-    let guests = [
-        (VM, vm(json!({"template": true}))),
-        (CT, container(json!({"template": true}))),
-    ];
+    let guests = [(VM, vm(json!({"template": true}))), (CT, container(json!({"template": true})))];
     for (address, config) in guests {
         let driver = Driver::new(sim!());
         let made = driver.try_apply(address, &config).await.unwrap();
@@ -61,10 +58,7 @@ async fn naming_a_volume_that_does_not_exist_leaves_the_old_one_attached() {
     let failure = driver.try_apply(VM, &merged(&first, &typo)).await;
     failure.unwrap_err().assert_says("vm-777-disk-0");
     let after = config(&driver.sim).await;
-    assert_eq!(
-        (&after["scsi0"], &after["boot"]),
-        (&before["scsi0"], &before["boot"])
-    );
+    assert_eq!((&after["scsi0"], &after["boot"]), (&before["scsi0"], &before["boot"]));
     driver.assert_no_changes(VM, &first).await;
 }
 
@@ -91,9 +85,7 @@ async fn an_efi_disk_that_only_bpgs_state_names_stays() {
 async fn cloud_init_values_that_bpg_read_from_a_clone_stay_until_they_are_emptied() {
     let driver = Driver::new(sim!());
     template(&driver.sim).await;
-    let with = |account: Json| {
-        vm(json!({"clone": [{"vm_id": 9000}], "initialization": [{"user_account": [account]}]}))
-    };
+    let with = |account: Json| vm(json!({"clone": [{"vm_id": 9000}], "initialization": [{"user_account": [account]}]}));
     let as_read = with(json!({"username": "debian", "keys": [KEY]}));
     driver.apply(VM, &as_read).await;
     as_if_by_bpg(&driver, VM);

@@ -20,9 +20,7 @@ async fn assert_settles(driver: &Driver, address: &str, config: impl Fn(Json) ->
 async fn a_list_may_turn_out_to_be_the_old_one_in_another_order() {
     let driver = Driver::new(sim!());
     let config = |tags: Json, disks: Json, keys: Json| {
-        vm(
-            json!({"tags": tags, "disk": disks, "initialization": [{"user_account": [{"keys": keys}]}]}),
-        )
+        vm(json!({"tags": tags, "disk": disks, "initialization": [{"user_account": [{"keys": keys}]}]}))
     };
     let other_key = KEY.replace("a@", "b@");
     let (tags, keys) = (json!(["a", "b"]), json!([KEY, other_key]));

@@ -20,20 +20,13 @@ pub struct Expr {
 
 impl Expr {
     pub fn code(hcl: impl Into<String>) -> Self {
-        Self {
-            hcl: hcl.into(),
-            ..Self::default()
-        }
+        Self { hcl: hcl.into(), ..Self::default() }
     }
 
     /// A constant of our own, which holds no template marker.
     pub fn constant(value: impl Into<Value>) -> Self {
         let value = value.into();
-        Self {
-            hcl: value.to_string(),
-            literal: Some(value),
-            ..Self::default()
-        }
+        Self { hcl: value.to_string(), literal: Some(value), ..Self::default() }
     }
 
     pub(super) fn from_parsed(parsed: &Expression, text: &str) -> Self {
@@ -45,15 +38,8 @@ impl Expr {
             _ => None,
         };
         let elements = parsed.as_array().into_iter().flatten();
-        let elements = elements
-            .map(|element| Self::from_parsed(element, text))
-            .collect();
-        Self {
-            hcl: hcl.into(),
-            literal,
-            elements,
-            span,
-        }
+        let elements = elements.map(|element| Self::from_parsed(element, text)).collect();
+        Self { hcl: hcl.into(), literal, elements, span }
     }
 
     pub fn string(&self) -> Option<&str> {

@@ -35,23 +35,14 @@ impl ItemLayout {
     pub fn detach(&mut self) -> String {
         self.indent = None;
         self.gap = None;
-        let blank = self
-            .above
-            .split_inclusive('\n')
-            .take_while(|line| line.trim().is_empty());
-        self.above
-            .drain(..blank.map(str::len).sum::<usize>())
-            .collect()
+        let blank = self.above.split_inclusive('\n').take_while(|line| line.trim().is_empty());
+        self.above.drain(..blank.map(str::len).sum::<usize>()).collect()
     }
 
     pub fn into_comments(self) -> String {
         match self.beside.trim() {
             "" => self.above,
-            comment => format!(
-                "{}{}{comment}\n",
-                self.above,
-                self.indent.unwrap_or_default()
-            ),
+            comment => format!("{}{}{comment}\n", self.above, self.indent.unwrap_or_default()),
         }
     }
 }
@@ -61,10 +52,7 @@ pub fn parse(text: &str) -> Result<Body, String> {
         let at = error.location();
         format!("{}:{}: {}", at.line(), at.column(), error.message())
     })?;
-    let reader = Reader {
-        text,
-        lines: Lines::new(text),
-    };
+    let reader = Reader { text, lines: Lines::new(text) };
     Ok(reader.body(&parsed, ""))
 }
 
@@ -75,24 +63,15 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn body(&self, parsed: &structure::Body, block_type: &str) -> Body {
-        let items: Vec<Item> = parsed
-            .iter()
-            .map(|item| self.item(item, block_type))
-            .collect();
+        let items: Vec<Item> = parsed.iter().map(|item| self.item(item, block_type)).collect();
         let mut gaps = items.iter().zip(aligned_gaps(&items));
         let ragged = gaps.any(|(item, gap)| item.value().is_some() && item.layout.gap != Some(gap));
         let layout = BodyLayout {
             opening: parsed.decor().prefix().map_or("", |text| text).into(),
-            tail: split_last_line(parsed.decor().suffix().map_or("", |text| text))
-                .0
-                .into(),
+            tail: split_last_line(parsed.decor().suffix().map_or("", |text| text)).0.into(),
             ragged,
         };
-        Body {
-            items,
-            layout,
-            ..Body::default()
-        }
+        Body { items, layout, ..Body::default() }
     }
 
     fn item(&self, parsed: &Structure, parent: &str) -> Item {
@@ -102,9 +81,7 @@ impl Reader<'_> {
                 let value = Expr::from_parsed(&attribute.value, self.text);
                 let start = value.span.start;
                 let content = match attribute.value.as_object() {
-                    Some(object) if parent == "required_providers" => {
-                        Content::Body(self.requirement(object))
-                    }
+                    Some(object) if parent == "required_providers" => Content::Body(self.requirement(object)),
                     _ => Content::Value(value),
                 };
                 (Item::new(&attribute.key, content), start)
@@ -114,22 +91,9 @@ impl Reader<'_> {
                     Some(label) => label.span().unwrap_or_default().end + suffix(label).len(),
                     None => span.start + block.ident.len() + suffix(&block.ident).len(),
                 };
-                let body = Body {
-                    span: header_end..span.end,
-                    ..self.body(&block.body, &block.ident)
-                };
-                let labels = block
-                    .labels
-                    .iter()
-                    .map(|label| label.as_str().into())
-                    .collect();
-                (
-                    Item {
-                        labels,
-                        ..Item::block(&block.ident, body)
-                    },
-                    header_end,
-                )
+                let body = Body { span: header_end..span.end, ..self.body(&block.body, &block.ident) };
+                let labels = block.labels.iter().map(|label| label.as_str().into()).collect();
+                (Item { labels, ..Item::block(&block.ident, body) }, header_end)
             }
         };
         let before = parsed.decor().prefix().map_or("", |text| text);
@@ -152,15 +116,9 @@ impl Reader<'_> {
                 ObjectKey::Ident(name) => name.as_str(),
                 ObjectKey::Expression(name) => name.as_str()?,
             };
-            Some(Item::attribute(
-                name,
-                Expr::from_parsed(value.expr(), self.text),
-            ))
+            Some(Item::attribute(name, Expr::from_parsed(value.expr(), self.text)))
         });
-        Body {
-            items: items.collect(),
-            ..Body::default()
-        }
+        Body { items: items.collect(), ..Body::default() }
     }
 }
 
@@ -177,32 +135,21 @@ pub fn print(body: &Body, indent: &str, source: &str) -> String {
     if !body.changed() {
         return source[body.span.clone()].into();
     }
-    let mut indents = body
-        .items
-        .iter()
-        .filter_map(|item| item.layout.indent.clone());
+    let mut indents = body.items.iter().filter_map(|item| item.layout.indent.clone());
     let step = if indent.contains('\t') { "\t" } else { "  " };
-    let usual = indents
-        .find(|indent| indent.trim().is_empty())
-        .unwrap_or(format!("{indent}{step}"));
+    let usual = indents.find(|indent| indent.trim().is_empty()).unwrap_or(format!("{indent}{step}"));
     let mut out = format!("{{{}\n", body.layout.opening);
     let mut previous: Option<&Item> = None;
     for (item, aligned) in body.items.iter().zip(aligned_gaps(&body.items)) {
         let layout = &item.layout;
         let is_new_block = |item: &Item| item.body().is_some() && item.layout.gap.is_none();
-        let set_apart =
-            previous.is_some_and(|previous| is_new_block(previous) || is_new_block(item));
+        let set_apart = previous.is_some_and(|previous| is_new_block(previous) || is_new_block(item));
         if set_apart && !layout.above.starts_with(['\r', '\n']) {
             out.push('\n');
         }
         let (gap, content) = match &item.content {
-            Content::Body(inner) => (
-                layout.gap.as_deref().unwrap_or(" "),
-                print(inner, &usual, source),
-            ),
-            Content::Value(value) if body.layout.ragged => {
-                (layout.gap.as_deref().unwrap_or(" = "), value.hcl.clone())
-            }
+            Content::Body(inner) => (layout.gap.as_deref().unwrap_or(" "), print(inner, &usual, source)),
+            Content::Value(value) if body.layout.ragged => (layout.gap.as_deref().unwrap_or(" = "), value.hcl.clone()),
             Content::Value(value) => (aligned.as_str(), value.hcl.clone()),
         };
         let above = match layout.indent {
@@ -214,10 +161,7 @@ pub fn print(body: &Body, indent: &str, source: &str) -> String {
                 .collect(),
         };
         let own_indent = layout.indent.as_ref().unwrap_or(&usual);
-        out += &format!(
-            "{above}{own_indent}{}{gap}{content}{}\n",
-            item.name, layout.beside
-        );
+        out += &format!("{above}{own_indent}{}{gap}{content}{}\n", item.name, layout.beside);
         previous = Some(item);
     }
     format!("{out}{}{indent}}}", body.layout.tail)
@@ -225,15 +169,12 @@ pub fn print(body: &Body, indent: &str, source: &str) -> String {
 
 /// The gaps that `terraform fmt` would write: adjacent one-line attributes share a column.
 fn aligned_gaps(items: &[Item]) -> Vec<String> {
-    let aligns = |item: &Item| {
-        item.value()
-            .is_some_and(|value| !value.hcl.contains('\n') || value.hcl.starts_with("<<"))
-    };
+    let aligns =
+        |item: &Item| item.value().is_some_and(|value| !value.hcl.contains('\n') || value.hcl.starts_with("<<"));
     let runs = items.chunk_by(|a, b| aligns(a) && aligns(b) && b.layout.above.is_empty());
     runs.flat_map(|run| {
         let width = run.iter().map(|item| item.name.len()).max().unwrap_or(0);
-        run.iter()
-            .map(move |item| " ".repeat(width - item.name.len()) + " = ")
+        run.iter().map(move |item| " ".repeat(width - item.name.len()) + " = ")
     })
     .collect()
 }

@@ -77,15 +77,8 @@ impl Document {
             Syntax::Hcl => hcl::print(body, indent, &self.text),
             Syntax::Json => json::print(body, indent, &self.text),
         };
-        let crlf = self
-            .text
-            .split_once('\n')
-            .is_some_and(|(line, _)| line.ends_with('\r'));
-        let text = if crlf {
-            text.replace("\r\n", "\n").replace('\n', "\r\n")
-        } else {
-            text
-        };
+        let crlf = self.text.split_once('\n').is_some_and(|(line, _)| line.ends_with('\r'));
+        let text = if crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text };
         (body.span.clone(), text)
     }
 }
@@ -105,11 +98,7 @@ pub fn apply(text: &str, mut edits: Vec<Edit>) -> String {
 
 impl Body {
     pub fn of(items: impl IntoIterator<Item = Item>) -> Self {
-        Self {
-            items: items.into_iter().collect(),
-            touched: true,
-            ..Self::default()
-        }
+        Self { items: items.into_iter().collect(), touched: true, ..Self::default() }
     }
 
     pub fn items(&self) -> &[Item] {
@@ -142,10 +131,7 @@ impl Body {
     }
 
     pub fn block_mut(&mut self, name: &str) -> Option<&mut Body> {
-        self.items
-            .iter_mut()
-            .find(|item| item.name == name)?
-            .body_mut()
+        self.items.iter_mut().find(|item| item.name == name)?.body_mut()
     }
 
     pub fn insert(&mut self, index: usize, item: Item) {
@@ -208,13 +194,7 @@ impl Body {
 
 impl Item {
     fn new(name: &str, content: Content) -> Self {
-        Self {
-            name: name.into(),
-            labels: Vec::new(),
-            line: 0,
-            content,
-            layout: Default::default(),
-        }
+        Self { name: name.into(), labels: Vec::new(), line: 0, content, layout: Default::default() }
     }
 
     pub fn attribute(name: &str, value: Expr) -> Self {
@@ -231,8 +211,7 @@ impl Item {
 
     /// Whether this is a block of the given type, written out or `dynamic`.
     pub fn makes(&self, block: &str) -> bool {
-        self.body().is_some()
-            && (self.name == block || (self.name == "dynamic" && self.label(0) == block))
+        self.body().is_some() && (self.name == block || (self.name == "dynamic" && self.label(0) == block))
     }
 
     pub fn value(&self) -> Option<&Expr> {

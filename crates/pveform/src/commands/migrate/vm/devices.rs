@@ -12,15 +12,15 @@ impl Rewrite<'_> {
             match nic.body.value("tag") {
                 Some(tag) if tag.integer().is_some_and(|tag| tag < 0) => nic.body.remove("tag"),
                 Some(tag) if tag.literal.is_none() && was_numbered => {
-                    nic.body.set(
-                        "tag",
-                        Expr::code(format!("max(0, coalesce({}, 0))", tag.hcl)),
-                    );
+                    nic.body.set("tag", Expr::code(format!("max(0, coalesce({}, 0))", tag.hcl)));
                 }
                 _ => {}
             }
             if nic.body.value("macaddr").and_then(Expr::string) == Some("repeatable") {
-                self.findings.by_hand(nic.line, "`macaddr = \"repeatable\"` is gone. Write the address that the NIC has, or leave it out.");
+                self.findings.by_hand(
+                    nic.line,
+                    "`macaddr = \"repeatable\"` is gone. Write the address that the NIC has, or leave it out.",
+                );
             }
         }
     }
@@ -39,9 +39,7 @@ impl Rewrite<'_> {
 fn number(device: &mut Device) -> bool {
     let lacks_id = device.body.get("id").is_none();
     if lacks_id {
-        device
-            .body
-            .insert(0, Item::attribute("id", device.position.expr()));
+        device.body.insert(0, Item::attribute("id", device.position.expr()));
     }
     lacks_id
 }

@@ -22,8 +22,7 @@ const RENAMED: [(&str, &str); 11] = [
 ];
 
 const SPLIT_LIMIT: &str = "Limit reading and writing separately.";
-const NAMED_VOLUME: &str =
-    "For a host device use `passthrough` and `disk_file`; otherwise drop it.";
+const NAMED_VOLUME: &str = "For a host device use `passthrough` and `disk_file`; otherwise drop it.";
 
 /// Settings with no equivalent, each with advice.
 const RETIRED: [(&str, &str); 8] = [
@@ -52,11 +51,7 @@ impl Rewrite<'_> {
             self.renames.moved(format!("disk.{name}"), new);
         }
         self.renames.reshaped("disk.ssd", "emulatessd");
-        for name in RETIRED
-            .map(|(name, _)| name)
-            .into_iter()
-            .chain(["storage_type"])
-        {
+        for name in RETIRED.map(|(name, _)| name).into_iter().chain(["storage_type"]) {
             self.renames.gone(format!("disk.{name}"));
         }
         if !old.is_empty() {
@@ -68,34 +63,21 @@ impl Rewrite<'_> {
         !old.is_empty()
     }
 
-    fn disk(
-        &mut self,
-        Device {
-            body: disk, line, ..
-        }: &mut Device,
-        slot: Expr,
-    ) {
-        for name in RETIRED
-            .map(|(name, _)| name)
-            .into_iter()
-            .chain(["storage_type"])
-        {
+    fn disk(&mut self, Device { body: disk, line, .. }: &mut Device, slot: Expr) {
+        for name in RETIRED.map(|(name, _)| name).into_iter().chain(["storage_type"]) {
             disk.remove(name);
         }
         if named_slot(disk).is_none() {
-            if disk
-                .value("slot")
-                .is_some_and(|slot| slot.literal.is_none())
-            {
-                self.findings.check(*line, "`slot` now follows the block's position, as Telmate 2.9 did whatever the expression gave.");
+            if disk.value("slot").is_some_and(|slot| slot.literal.is_none()) {
+                self.findings.check(
+                    *line,
+                    "`slot` now follows the block's position, as Telmate 2.9 did whatever the expression gave.",
+                );
             }
             disk.remove("slot");
             disk.rename("type", "slot");
             disk.set("slot", slot);
-        } else if disk
-            .value("type")
-            .is_some_and(|kind| kind.literal.is_none() || bus(kind).is_some())
-        {
+        } else if disk.value("type").is_some_and(|kind| kind.literal.is_none() || bus(kind).is_some()) {
             disk.remove("type");
         }
         for (old, new) in RENAMED {
@@ -104,9 +86,7 @@ impl Rewrite<'_> {
         disk.rename("ssd", "emulatessd");
         for name in ["emulatessd", "iothread"] {
             convert(disk, name, |flag| match flag.literal {
-                Some(_) => {
-                    Expr::constant(flag.integer().is_some_and(|flag| flag > 0) || flag.is_true())
-                }
+                Some(_) => Expr::constant(flag.integer().is_some_and(|flag| flag > 0) || flag.is_true()),
                 None => Expr::code(format!("tonumber({}) == 1", flag.hcl)),
             });
         }
@@ -114,11 +94,7 @@ impl Rewrite<'_> {
             Some(_) => Expr::constant(mode.string() == Some("on") || mode.is_true()),
             None => Expr::code(format!("{} == \"on\"", mode.operand())),
         });
-        if let Some(size) = disk
-            .value("size")
-            .and_then(Expr::string)
-            .and_then(plain_size)
-        {
+        if let Some(size) = disk.value("size").and_then(Expr::string).and_then(plain_size) {
             disk.set("size", Expr::constant(size));
         }
         // 2.9 sent neither this nor any zero, and so got Proxmox's defaults: backed up, replicated.
@@ -130,16 +106,18 @@ impl Rewrite<'_> {
                 continue;
             };
             if flag == 0 {
-                self.findings.check(*line, format!("`{name} = 0` never reached Proxmox, so it becomes `true`. Write `false` to turn it off."));
+                self.findings.check(
+                    *line,
+                    format!("`{name} = 0` never reached Proxmox, so it becomes `true`. Write `false` to turn it off."),
+                );
             }
             disk.set(name, Expr::constant(true));
         }
         match disk.value("replicate").map(|flag| &flag.literal) {
             Some(Some(flag)) if flag.is_boolean() => return,
-            Some(None) => self.findings.check(
-                *line,
-                "`replicate` becomes `true`, which the disk was whatever the expression gave.",
-            ),
+            Some(None) => self
+                .findings
+                .check(*line, "`replicate` becomes `true`, which the disk was whatever the expression gave."),
             _ => {}
         }
         disk.set("replicate", Expr::constant(true));
@@ -147,30 +125,19 @@ impl Rewrite<'_> {
 }
 
 fn is_old(disk: &Body) -> bool {
-    let mut old_names = RENAMED
-        .iter()
-        .chain(&RETIRED)
-        .map(|(name, _)| *name)
-        .chain(["ssd", "storage_type"]);
-    disk.value("slot")
-        .is_none_or(|slot| slot.integer().is_some())
+    let mut old_names = RENAMED.iter().chain(&RETIRED).map(|(name, _)| *name).chain(["ssd", "storage_type"]);
+    disk.value("slot").is_none_or(|slot| slot.integer().is_some())
         || disk.value("type").is_some_and(|kind| bus(kind).is_some())
         || old_names.any(|name| disk.get(name).is_some())
 }
 
 fn bus(kind: &Expr) -> Option<(&'static str, i64)> {
-    BUSES
-        .into_iter()
-        .find(|(name, _)| kind.string() == Some(name))
+    BUSES.into_iter().find(|(name, _)| kind.string() == Some(name))
 }
 
 /// A slot in today's form, which someone has already worked out.
 fn named_slot(disk: &Body) -> Option<&Expr> {
-    disk.value("slot").filter(|slot| {
-        BUSES
-            .iter()
-            .any(|(bus, _)| slot.hcl.starts_with(&format!("\"{bus}")))
-    })
+    disk.value("slot").filter(|slot| BUSES.iter().any(|(bus, _)| slot.hcl.starts_with(&format!("\"{bus}"))))
 }
 
 /// Disks were counted across buses: a `virtio` block after a `scsi` one was `virtio1`.
@@ -178,24 +145,21 @@ fn slot(disk: &Device) -> Result<Expr, String> {
     if let Some(slot) = named_slot(disk.body) {
         return Ok(slot.clone());
     }
-    let no_bus = "this disk's `type` names no bus. Write its `slot`, such as \"scsi0\", and today's names for its settings.";
+    let no_bus =
+        "this disk's `type` names no bus. Write its `slot`, such as \"scsi0\", and today's names for its settings.";
     let kind = disk.body.value("type").ok_or(no_bus)?;
     let index = disk.position.expr().hcl;
     let constant = disk.position.constant();
-    if let Some(written) = disk
-        .body
-        .value("slot")
-        .and_then(Expr::integer)
-        .filter(|&written| Some(written) != constant)
+    if let Some(written) = disk.body.value("slot").and_then(Expr::integer).filter(|&written| Some(written) != constant)
     {
         return Err(format!(
             "this disk says `slot = {written}`, but Telmate 2.9 went by its position, {index}. See where the VM has it, and write that `slot`, such as \"scsi{written}\"."
         ));
     }
     match (bus(kind), constant) {
-        (Some((bus, slots)), Some(index)) if index >= slots => Err(format!(
-            "this disk would be {bus}{index}, which does not exist."
-        )),
+        (Some((bus, slots)), Some(index)) if index >= slots => {
+            Err(format!("this disk would be {bus}{index}, which does not exist."))
+        }
         (Some((bus, _)), Some(index)) => Ok(Expr::constant(format!("{bus}{index}"))),
         (Some((bus, _)), None) => Ok(Expr::code(format!("\"{bus}${{{index}}}\""))),
         (None, _) if kind.literal.is_some() => Err(no_bus.into()),
@@ -205,13 +169,8 @@ fn slot(disk: &Device) -> Result<Expr, String> {
 }
 
 fn obstacle(disk: &Body) -> Option<String> {
-    let matters = |value: &Expr| {
-        !value.is_unset() && value.integer() != Some(0) && value.string() != Some("disk")
-    };
-    if let Some((name, advice)) = RETIRED
-        .iter()
-        .find(|(name, _)| disk.value(name).is_some_and(matters))
-    {
+    let matters = |value: &Expr| !value.is_unset() && value.integer() != Some(0) && value.string() != Some("disk");
+    if let Some((name, advice)) = RETIRED.iter().find(|(name, _)| disk.value(name).is_some_and(matters)) {
         return Some(format!("this disk's `{name}` has no equivalent. {advice}"));
     }
     let mut pairs = RENAMED.iter().chain(&[("ssd", "emulatessd")]);
@@ -219,16 +178,15 @@ fn obstacle(disk: &Body) -> Option<String> {
         return Some(format!("this disk has both `{old}` and `{new}`. Keep one."));
     }
     let size = disk.value("size")?.string()?;
-    plain_size(size).is_none().then(|| format!("the size \"{size}\" is not a whole number of K, M, G or T. Write the size that the disk has."))
+    plain_size(size).is_none().then(|| {
+        format!("the size \"{size}\" is not a whole number of K, M, G or T. Write the size that the disk has.")
+    })
 }
 
 /// 2.9 also took `10GB`.
 fn plain_size(size: &str) -> Option<String> {
     let size = size.trim_end_matches('B');
-    size.trim_end_matches(['K', 'M', 'G', 'T'])
-        .parse::<u64>()
-        .ok()
-        .map(|_| size.into())
+    size.trim_end_matches(['K', 'M', 'G', 'T']).parse::<u64>().ok().map(|_| size.into())
 }
 
 fn convert(disk: &mut Body, name: &str, new: impl Fn(&Expr) -> Expr) {

@@ -38,18 +38,8 @@ impl Rewrite<'_> {
         };
         let cloud_init_slot = if has_disks_block { "ide3" } else { "ide2" };
         for drive in [
-            Drive {
-                old_name: "iso",
-                kind: "cdrom",
-                new_name: "iso",
-                slot: "ide2",
-            },
-            Drive {
-                old_name: CLOUD_INIT,
-                kind: "cloudinit",
-                new_name: "storage",
-                slot: cloud_init_slot,
-            },
+            Drive { old_name: "iso", kind: "cdrom", new_name: "iso", slot: "ide2" },
+            Drive { old_name: CLOUD_INIT, kind: "cloudinit", new_name: "storage", slot: cloud_init_slot },
         ] {
             let Some(line) = vm.get(drive.old_name).map(|item| item.line) else {
                 continue;
@@ -62,10 +52,7 @@ impl Rewrite<'_> {
             if let Err(reason) = outcome {
                 self.findings.by_hand(
                     line,
-                    format!(
-                        "`{}` is now a disk of type \"{}\", but {reason}.",
-                        drive.old_name, drive.kind
-                    ),
+                    format!("`{}` is now a disk of type \"{}\", but {reason}.", drive.old_name, drive.kind),
                 );
             }
         }
@@ -79,9 +66,7 @@ impl Rewrite<'_> {
             return Err("another disk is in its slot");
         }
         match next_index(vm, "disk") {
-            Some(index) => self
-                .renames
-                .moved(drive.old_name, format!("disk[{index}].{}", drive.new_name)),
+            Some(index) => self.renames.moved(drive.old_name, format!("disk[{index}].{}", drive.new_name)),
             None => self.renames.lost(drive.old_name),
         }
         let setting = take_setting(vm, drive);
@@ -101,27 +86,17 @@ impl Rewrite<'_> {
         if ide.items().iter().any(|item| item.makes(drive.slot)) {
             return Err("another disk is in its slot");
         }
-        ide.push(Item::block(
-            drive.slot,
-            Body::of([Item::block(drive.kind, Body::of(setting))]),
-        ));
+        ide.push(Item::block(drive.slot, Body::of([Item::block(drive.kind, Body::of(setting))])));
         *vm = changed;
-        self.renames.moved(
-            drive.old_name,
-            format!(
-                "disks[0].ide[0].{}[0].{}[0].{}",
-                drive.slot, drive.kind, drive.new_name
-            ),
-        );
+        self.renames
+            .moved(drive.old_name, format!("disks[0].ide[0].{}[0].{}[0].{}", drive.slot, drive.kind, drive.new_name));
         Ok(())
     }
 
     /// 2.9 left a template's cloud-init drive alone. Today a clone loses what it does not declare.
     fn keep_inherited_cloud_init(&mut self, vm: &mut Body) {
-        let is_cloud_init = |item: &&Item| {
-            ["ipconfig0", "ciuser", "cipassword", "cicustom", "sshkeys"]
-                .contains(&item.name.as_str())
-        };
+        let is_cloud_init =
+            |item: &&Item| ["ipconfig0", "ciuser", "cipassword", "cicustom", "sshkeys"].contains(&item.name.as_str());
         let Some(line) = vm.items().iter().find(is_cloud_init).map(|item| item.line) else {
             return;
         };
@@ -133,8 +108,7 @@ impl Rewrite<'_> {
 }
 
 fn uses_slot(vm: &Body, slot: &str) -> bool {
-    vm.blocks("disk")
-        .any(|(_, disk)| disk.value("slot").and_then(Expr::string) == Some(slot))
+    vm.blocks("disk").any(|(_, disk)| disk.value("slot").and_then(Expr::string) == Some(slot))
 }
 
 fn take_setting(vm: &mut Body, drive: &Drive) -> Option<Item> {
@@ -145,12 +119,8 @@ fn take_setting(vm: &mut Body, drive: &Drive) -> Option<Item> {
 
 /// After the other disks, whose indexes references rely on.
 fn append_disk(vm: &mut Body, slot: &str, kind: &str, setting: Option<Item>) {
-    let head = [("slot", slot), ("type", kind)]
-        .map(|(name, value)| Item::attribute(name, Expr::constant(value)));
+    let head = [("slot", slot), ("type", kind)].map(|(name, value)| Item::attribute(name, Expr::constant(value)));
     let last = vm.items().iter().rposition(|item| item.makes("disk"));
     let index = last.map_or(vm.items().len(), |last| last + 1);
-    vm.insert(
-        index,
-        Item::block("disk", Body::of(head.into_iter().chain(setting))),
-    );
+    vm.insert(index, Item::block("disk", Body::of(head.into_iter().chain(setting))));
 }

@@ -55,20 +55,14 @@ struct Rewrite<'a> {
 pub fn rewrite(module: &mut Module) -> Result<()> {
     let lists = position::list_variables(module);
     let overrides = module.files.iter().filter(|file| file.is_override());
-    let overridden: HashSet<String> = overrides
-        .flat_map(vms)
-        .map(|(vm, _)| vm.label(1).into())
-        .collect();
+    let overridden: HashSet<String> = overrides.flat_map(vms).map(|(vm, _)| vm.label(1).into()).collect();
     let attempt = |vm: &Item, body: &Body, findings: &mut Findings| {
         let mut body = body.clone();
-        let mut rewrite = Rewrite {
-            lists: &lists,
-            findings,
-            renames: Renames::default(),
-        };
+        let mut rewrite = Rewrite { lists: &lists, findings, renames: Renames::default() };
         rewrite.vm(&mut body);
         if body.changed() && overridden.contains(vm.label(1)) {
-            let message = "this VM has retired syntax and an override file. Merge the override into it, and run this again.";
+            let message =
+                "this VM has retired syntax and an override file. Merge the override into it, and run this again.";
             rewrite.findings.by_hand(vm.line, message);
             return (None, Renames::default());
         }
@@ -77,22 +71,14 @@ pub fn rewrite(module: &mut Module) -> Result<()> {
 
     // References go first: that moves no line, so every finding has its line in the original.
     let all = module.files.iter().flat_map(vms);
-    let renames: HashMap<String, Renames> = all
-        .map(|(vm, body)| {
-            (
-                vm.label(1).into(),
-                attempt(vm, body, &mut Findings::default()).1,
-            )
-        })
-        .collect();
+    let renames: HashMap<String, Renames> =
+        all.map(|(vm, body)| (vm.label(1).into(), attempt(vm, body, &mut Findings::default()).1)).collect();
     for file in &mut module.files {
         let edits = references::rewrite(&file.document, &renames, &mut file.findings);
         file.edit(edits)?;
         let mut findings = std::mem::take(&mut file.findings);
         let changed = vms(file).filter_map(|(vm, body)| attempt(vm, body, &mut findings).0);
-        let edits = changed
-            .map(|body| file.document.replace_body(&body))
-            .collect();
+        let edits = changed.map(|body| file.document.replace_body(&body)).collect();
         file.findings = findings;
         file.edit(edits)?;
     }
@@ -100,10 +86,7 @@ pub fn rewrite(module: &mut Module) -> Result<()> {
 }
 
 fn vms(file: &File) -> impl Iterator<Item = (&Item, &Body)> {
-    file.document
-        .root
-        .blocks("resource")
-        .filter(|(resource, _)| resource.label(0) == TYPE)
+    file.document.root.blocks("resource").filter(|(resource, _)| resource.label(0) == TYPE)
 }
 
 impl Rewrite<'_> {
@@ -113,9 +96,8 @@ impl Rewrite<'_> {
         let had_old_disks = self.disks(vm);
         self.drives(vm, had_old_disks);
         // The default description came in 3.0.1-rc6. Of all this syntax, only `cpu` was left by then.
-        let predates_default = vm.changed()
-            || vm.get("oncreate").is_some()
-            || IDLE.iter().any(|(name, _)| vm.get(name).is_some());
+        let predates_default =
+            vm.changed() || vm.get("oncreate").is_some() || IDLE.iter().any(|(name, _)| vm.get(name).is_some());
         self.cpu(vm);
         self.idle_settings(vm);
         self.start_on_create(vm);
@@ -128,7 +110,10 @@ impl Rewrite<'_> {
     fn idle_settings(&mut self, vm: &mut Body) {
         for (name, successor) in IDLE {
             if let Some(item) = vm.get(name) {
-                self.findings.check(item.line, format!("`{name}` is dropped, as Telmate 2.9.14 ignored it. Its successor is {successor}."));
+                self.findings.check(
+                    item.line,
+                    format!("`{name}` is dropped, as Telmate 2.9.14 ignored it. Its successor is {successor}."),
+                );
                 vm.remove(name);
             }
             self.renames.gone(name);
@@ -137,11 +122,7 @@ impl Rewrite<'_> {
 
     fn start_on_create(&mut self, vm: &mut Body) {
         match vm.get("oncreate") {
-            Some(item)
-                if !item
-                    .value()
-                    .is_some_and(|value| value.is_true() || value.is_unset()) =>
-            {
+            Some(item) if !item.value().is_some_and(|value| value.is_true() || value.is_unset()) => {
                 return self.findings.by_hand(item.line,
                     "`oncreate` is gone. `power_state = \"stopped\"` comes nearest, but it also stops a VM that was started since.");
             }
@@ -155,10 +136,9 @@ impl Rewrite<'_> {
             return;
         };
         if vm.get("cpu_type").is_some() || vm.items().iter().any(|item| item.makes("cpu")) {
-            return self.findings.by_hand(
-                vm.items()[index].line,
-                "the CPU type is set twice. Keep only `cpu { type = ... }`.",
-            );
+            return self
+                .findings
+                .by_hand(vm.items()[index].line, "the CPU type is set twice. Keep only `cpu { type = ... }`.");
         }
         let mut settings = Vec::new();
         for (old, new) in CPU {
@@ -168,11 +148,7 @@ impl Rewrite<'_> {
             }
             self.renames.moved(old, format!("cpu[0].{new}"));
         }
-        let opening = vm
-            .items()
-            .iter()
-            .take_while(|item| item.value().is_some())
-            .count();
+        let opening = vm.items().iter().take_while(|item| item.value().is_some()).count();
         vm.insert(opening, Item::block("cpu", Body::of(settings)));
     }
 }

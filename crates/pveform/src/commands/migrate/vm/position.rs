@@ -47,29 +47,16 @@ pub fn devices<'a>(vm: &'a mut Body, block: &str, lists: &HashSet<String>) -> Ve
         let mut position = next.clone();
         if !is_dynamic {
             next.fixed += 1;
-            devices.push(Device {
-                line,
-                position,
-                body,
-            });
+            devices.push(Device { line, position, body });
         } else if let Some(each) = body.value("for_each") {
-            let iterator = body
-                .value("iterator")
-                .map_or(block, |name| name.string().unwrap_or(&name.hcl));
+            let iterator = body.value("iterator").map_or(block, |name| name.string().unwrap_or(&name.hcl));
             // Only a list's keys are positions: a map's are names, and a set's are its values.
             position.terms.push(match each.parsed() {
                 Some(parsed) if is_list(&parsed, lists) => format!("{iterator}.key"),
-                _ => format!(
-                    "index([for k, v in {} : k], {iterator}.key)",
-                    each.operand()
-                ),
+                _ => format!("index([for k, v in {} : k], {iterator}.key)", each.operand()),
             });
             next.terms.push(format!("length({})", each.hcl));
-            devices.extend(body.block_mut("content").map(|body| Device {
-                line,
-                position,
-                body,
-            }));
+            devices.extend(body.block_mut("content").map(|body| Device { line, position, body }));
         }
     }
     devices
@@ -85,25 +72,17 @@ fn is_list(value: &Expression, lists: &HashSet<String>) -> bool {
     match value {
         Expression::Array(_) => true,
         Expression::ForExpr(each) => each.key_expr.is_none(),
-        Expression::Conditional(choice) => {
-            is_list(&choice.true_expr, lists) && is_list(&choice.false_expr, lists)
+        Expression::Conditional(choice) => is_list(&choice.true_expr, lists) && is_list(&choice.false_expr, lists),
+        Expression::FuncCall(call) => {
+            matches!(call.name.name.as_str(), "range" | "tolist" | "concat" | "flatten" | "values")
         }
-        Expression::FuncCall(call) => matches!(
-            call.name.name.as_str(),
-            "range" | "tolist" | "concat" | "flatten" | "values"
-        ),
         other => lists.contains(other.to_string().trim()),
     }
 }
 
 pub fn list_variables(module: &Module) -> HashSet<String> {
-    let variables = module
-        .files
-        .iter()
-        .flat_map(|file| file.document.root.blocks("variable"));
+    let variables = module.files.iter().flat_map(|file| file.document.root.blocks("variable"));
     let is_list_type = |kind: &Expr| kind.string().unwrap_or(&kind.hcl).starts_with("list");
     let lists = variables.filter(|(_, body)| body.value("type").is_some_and(is_list_type));
-    lists
-        .map(|(variable, _)| format!("var.{}", variable.label(0)))
-        .collect()
+    lists.map(|(variable, _)| format!("var.{}", variable.label(0))).collect()
 }

@@ -17,17 +17,8 @@ use super::renames::{Fate, Renames};
 /// An expression is parsed as a list's element, where it may span lines or be a heredoc.
 const OPENING: &str = "x = [";
 
-pub fn rewrite(
-    document: &Document,
-    vms: &HashMap<String, Renames>,
-    findings: &mut Findings,
-) -> Vec<Edit> {
-    let mut walk = Walk {
-        document,
-        vms,
-        findings,
-        edits: Vec::new(),
-    };
+pub fn rewrite(document: &Document, vms: &HashMap<String, Renames>, findings: &mut Findings) -> Vec<Edit> {
+    let mut walk = Walk { document, vms, findings, edits: Vec::new() };
     for block in document.root.items() {
         let is_vm = block.name == "resource" && block.label(0) == TYPE;
         let own = vms.get(block.label(1)).filter(|_| is_vm);
@@ -50,9 +41,7 @@ impl<'a> Walk<'a> {
         for item in body.items() {
             match (item.body(), item.value(), own) {
                 (Some(inner), ..) => self.body(inner, own),
-                (_, Some(list), Some(own)) if item.name == "ignore_changes" => {
-                    self.ignored(list, item.line, own)
-                }
+                (_, Some(list), Some(own)) if item.name == "ignore_changes" => self.ignored(list, item.line, own),
                 (_, Some(value), _) => self.value(value, item.line, own),
                 _ => {}
             }
@@ -61,35 +50,27 @@ impl<'a> Walk<'a> {
 
     fn value(&mut self, value: &Expr, line: usize, own: Option<&'a Renames>) {
         if self.document.syntax == Syntax::Json && !value.elements.is_empty() {
-            return value
-                .elements
-                .iter()
-                .for_each(|element| self.value(element, line, own));
+            return value.elements.iter().for_each(|element| self.value(element, line, own));
         }
         if !(value.hcl.contains(TYPE) || own.is_some() && value.hcl.contains("self")) {
             return;
         }
-        let names = own
-            .map(|own| ("self".to_owned(), Some(own)))
-            .into_iter()
-            .collect();
+        let names = own.map(|own| ("self".to_owned(), Some(own))).into_iter().collect();
         let Some(uses) = uses(&value.hcl, self.vms, names) else {
-            return self.findings.check(
-                line,
-                "this value was not searched for the retired attributes of a VM.",
-            );
+            return self.findings.check(line, "this value was not searched for the retired attributes of a VM.");
         };
         let mut edits = Vec::new();
         for Use { span, path, fate } in uses {
-            let line = line
-                + value
-                    .hcl
-                    .get(..span.start)
-                    .map_or(0, |before| before.matches('\n').count());
+            let line = line + value.hcl.get(..span.start).map_or(0, |before| before.matches('\n').count());
             match fate {
                 Fate::Moved(new) => edits.push((span, format!(".{new}"))),
-                Fate::Reshaped(new) => self.findings.by_hand(line, format!("this reads `{path}`, whose value is spelled differently in today's `{new}`.")),
-                Fate::Lost | Fate::Gone => self.findings.by_hand(line, format!("this reads `{path}`, which a VM no longer has.")),
+                Fate::Reshaped(new) => self.findings.by_hand(
+                    line,
+                    format!("this reads `{path}`, whose value is spelled differently in today's `{new}`."),
+                ),
+                Fate::Lost | Fate::Gone => {
+                    self.findings.by_hand(line, format!("this reads `{path}`, which a VM no longer has."))
+                }
             }
         }
         if !edits.is_empty() {
@@ -104,35 +85,21 @@ impl<'a> Walk<'a> {
         for entry in &list.elements {
             // An entry is a quoted string in JSON, and may be in old configurations.
             let path = format!("self.{}", entry.string().unwrap_or(&entry.hcl));
-            let found = uses(&path, self.vms, vec![("self".into(), Some(own))])
-                .and_then(|mut uses| uses.pop());
+            let found = uses(&path, self.vms, vec![("self".into(), Some(own))]).and_then(|mut uses| uses.pop());
             match found.map(|found| (found.fate, found)) {
                 Some((Fate::Moved(new) | Fate::Reshaped(new), found)) => {
-                    let path = syntax::apply(&path, vec![(found.span, format!(".{new}"))])
-                        .split_off("self.".len());
-                    let new = if entry.literal.is_some() {
-                        Expr::constant(path)
-                    } else {
-                        Expr::code(path)
-                    };
+                    let path = syntax::apply(&path, vec![(found.span, format!(".{new}"))]).split_off("self.".len());
+                    let new = if entry.literal.is_some() { Expr::constant(path) } else { Expr::code(path) };
                     self.edits.push(self.document.replace_value(entry, &new));
                 }
                 Some((Fate::Lost, found)) => {
-                    self.findings.by_hand(
-                        line,
-                        format!(
-                            "`{}` in `ignore_changes` is now part of `disk`.",
-                            found.path
-                        ),
-                    );
+                    self.findings.by_hand(line, format!("`{}` in `ignore_changes` is now part of `disk`.", found.path));
                 }
                 Some((Fate::Gone, _)) => {
                     let comma_after = |end: usize| {
                         let rest = text[end..].trim_start();
-                        rest.starts_with(',').then(|| {
-                            text.len() - rest.len()
-                                ..text.len() - rest[1..].trim_start_matches(' ').len()
-                        })
+                        rest.starts_with(',')
+                            .then(|| text.len() - rest.len()..text.len() - rest[1..].trim_start_matches(' ').len())
                     };
                     // The last entry has no comma of its own, so it takes the one before it.
                     let comma = comma_after(entry.span.end).or_else(|| comma_after(kept_end?));
@@ -158,22 +125,11 @@ struct Use<'a> {
 /// The names in scope, innermost last, each with the VM that it stands for.
 type Names<'a> = Vec<(String, Option<&'a Renames>)>;
 
-fn uses<'a>(
-    hcl: &str,
-    vms: &'a HashMap<String, Renames>,
-    names: Names<'a>,
-) -> Option<Vec<Use<'a>>> {
+fn uses<'a>(hcl: &str, vms: &'a HashMap<String, Renames>, names: Names<'a>) -> Option<Vec<Use<'a>>> {
     let text = format!("{OPENING}{hcl}\n]");
-    let mut search = Search {
-        vms,
-        names,
-        uses: Vec::new(),
-    };
+    let mut search = Search { vms, names, uses: Vec::new() };
     search.visit_body(&hcl_edit::parser::parse_body(&text).ok()?);
-    let is_step = |found: &Use| {
-        hcl.get(found.span.clone())
-            .is_some_and(|step| step.starts_with(['.', '[']))
-    };
+    let is_step = |found: &Use| hcl.get(found.span.clone()).is_some_and(|step| step.starts_with(['.', '[']));
     search.uses.iter().all(is_step).then_some(search.uses)
 }
 
@@ -195,21 +151,16 @@ impl<'a> Search<'a> {
     /// The VM of which a collection holds the instances.
     fn instances(&self, collection: &Expression) -> Option<&'a Renames> {
         match collection {
-            Expression::FuncCall(call) if call.name.name.as_str() == "values" => {
-                self.instances(call.args.get(0)?)
+            Expression::FuncCall(call) if call.name.name.as_str() == "values" => self.instances(call.args.get(0)?),
+            Expression::Traversal(whole) if whole.operators.len() == 1 => {
+                self.subject(whole).filter(|(_, steps)| *steps == 1).map(|(vm, _)| vm)
             }
-            Expression::Traversal(whole) if whole.operators.len() == 1 => self
-                .subject(whole)
-                .filter(|(_, steps)| *steps == 1)
-                .map(|(vm, _)| vm),
             _ => None,
         }
     }
 
     fn find_use(&self, traversal: &Traversal) -> Option<Use<'a>> {
-        let (vm, skipped) = self
-            .subject(traversal)
-            .or_else(|| Some((self.instances(&traversal.expr)?, 0)))?;
+        let (vm, skipped) = self.subject(traversal).or_else(|| Some((self.instances(&traversal.expr)?, 0)))?;
         let mut path = Vec::new();
         traversal.operators.iter().skip(skipped).find_map(|step| {
             path.push(step_name(step)?);
