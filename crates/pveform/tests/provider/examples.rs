@@ -92,8 +92,12 @@ fn batches(examples: &[Example]) -> Vec<Vec<&Example>> {
     let mut batches: Vec<(Vec<&Example>, BTreeMap<String, &str>)> = Vec::new();
     for example in examples {
         let claims = claims(example);
+        // An action stops, locks or needs the guest that the other examples use.
+        let alone = |example: &Example| declares(example, &["action"]);
         let fits = batches.iter().position(|(batch, taken)| {
-            batch[0].release() == example.release()
+            !alone(example)
+                && !alone(batch[0])
+                && batch[0].release() == example.release()
                 && claims.iter().all(|(name, title)| taken.get(name).is_none_or(|owner| owner == title))
         });
         let index = fits.unwrap_or_else(|| {

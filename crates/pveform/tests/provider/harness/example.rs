@@ -100,6 +100,9 @@ impl Example {
             let storage = json!({"storage": "mirrored", "type": "zfspool", "pool": "mirrored"});
             sim.call("POST", "/storage", storage).await.unwrap();
             sim.call("POST", "/nodes/pve/qemu", vm).await.unwrap();
+            if text.contains("action \"") && !text.contains("proxmox_start") {
+                sim.call("POST", "/nodes/pve/qemu/100/status/start", Json::Null).await.unwrap();
+            }
         }
         if text.contains("\"vm:100\"") {
             sim.call("POST", "/cluster/ha/resources", json!({"sid": "vm:100"})).await.unwrap();
