@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use pve::VmId;
-use pve_guest::keys;
+use pve::{Secret, VmId};
+use pve_guest::{Spec, Want, keys};
 
 use crate::prelude::*;
 
@@ -131,4 +131,18 @@ pub fn trimmed(text: &str) -> String {
 /// A list of names as Proxmox stores it, whatever separated them.
 pub fn spaced(list: &str) -> String {
     list.replace([',', ';'], " ").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Settles whether cloud-init's password is written, given the objects that hold the attribute `name` and its
+/// write-only form. Each write makes cloud-init take the guest for a new one.
+pub fn complete_password(spec: &mut Spec, name: &str, prior: &Value, planned: &Value, config: &Value) {
+    if spec.password.value().is_some_and(|password| password.expose() == MASK) {
+        spec.password = Want::Keep;
+    }
+    let (write_only, version) = (format!("{name}_wo"), format!("{name}_wo_version"));
+    let had_readable = !prior[name].is_zero() && planned[name].is_zero();
+    if let Some(password) = config[&*write_only].non_empty() {
+        let due = prior.is_null() || had_readable || prior[&*version] != planned[&*version];
+        spec.password = if due { Want::Set(Secret::new(password)) } else { Want::Keep };
+    }
 }

@@ -8,7 +8,7 @@ use super::seed;
 use crate::bpg::placement::silence;
 use crate::guest::Memory;
 use crate::guest::binding::Silence;
-use crate::guest::fields::{MASK, decode_keys, encode_keys, key_lines, trimmed, volume_id};
+use crate::guest::fields::{MASK, complete_password, decode_keys, encode_keys, key_lines, trimmed, volume_id};
 use crate::prelude::*;
 
 pub fn field() -> Field {
@@ -166,16 +166,7 @@ pub fn lower(state: &Value, spec: &mut Spec) {
 
 pub fn complete(spec: &mut Spec, prior: &Value, planned: &Value, config: &Value) {
     let [before, after, written] = [prior, planned, config].map(|state| &state["initialization"][0]["user_account"][0]);
-    // Each write of a password makes cloud-init take the guest for a new one.
-    if spec.password.value().is_some_and(|password| password.expose() == MASK) {
-        spec.password = Want::Keep;
-    }
-    let due = before.is_null()
-        || before["password_wo_version"] != after["password_wo_version"]
-        || spec.password == Want::Absent;
-    if let (Some(password), true) = (written["password_wo"].non_empty(), due) {
-        spec.password = Want::Set(Secret::new(password));
-    }
+    complete_password(spec, "password", before, after, written);
     // A clone that names any file of its own inherits none.
     if let (true, Some(Want::Set(Setting::Properties(files)))) = (prior.is_null(), spec.settings.get_mut("cicustom"))
         && !files.is_empty()

@@ -174,9 +174,8 @@ impl Dialect for Lxc {
 
     fn adjust(&self, _cx: &Context, plan: &mut Plan, memory: &Memory) -> Result<()> {
         guest::plan_place(plan, memory, Kind::Container, "vmid")?;
-        for sources in [&["ostemplate", "clone"][..], &["password"], &["ssh_public_keys"]] {
-            guest::plan_origin(plan, memory, sources, &[]);
-        }
+        guest::plan_origin(plan, memory, &["ostemplate", "clone"], &[]);
+        super::plan_credentials(plan, memory);
         if plan.config["lock"].non_empty().is_some_and(|lock| plan.prior["lock"] != lock) {
             return Err(Diagnostic::error(
                 "A container cannot be locked this way",
@@ -229,7 +228,7 @@ impl Dialect for Lxc {
         }
     }
 
-    fn creation(&self, planned: &Value, _config: &Value) -> Result<Creation> {
+    fn creation(&self, planned: &Value, config: &Value) -> Result<Creation> {
         let (node, id) = guest::birthplace(planned, "vmid");
         let origin = match (
             guest::clone_source(Kind::Container, &planned["clone"], &Value::Null, &node),
@@ -241,7 +240,7 @@ impl Dialect for Lxc {
                 bandwidth: planned["bwlimit"].as_int().filter(|limit| *limit > 0),
                 ..source
             }),
-            (None, Some(file)) => image(planned, file.to_owned(), planned["unprivileged"].is_true()),
+            (None, Some(file)) => image(planned, config, file.to_owned(), planned["unprivileged"].is_true()),
             (None, None) => {
                 return Err(Diagnostic::error("The container has nothing to be made from", "Set ostemplate or clone.")
                     .at("ostemplate"));

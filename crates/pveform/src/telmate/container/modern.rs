@@ -279,9 +279,8 @@ impl Dialect for LxcGuest {
 
     fn adjust(&self, _cx: &Context, plan: &mut Plan, memory: &Memory) -> Result<()> {
         guest::plan_place(plan, memory, Kind::Container, "guest_id")?;
-        for source in ["clone", "password", "ssh_public_keys"] {
-            guest::plan_origin(plan, memory, &[source], &[]);
-        }
+        guest::plan_origin(plan, memory, &["clone"], &[]);
+        super::plan_credentials(plan, memory);
         if plan.prior.is_null() {
             return Ok(());
         }
@@ -303,7 +302,7 @@ impl Dialect for LxcGuest {
         guest::foresee_reboot(plan, steps);
     }
 
-    fn creation(&self, planned: &Value, _config: &Value) -> Result<Creation> {
+    fn creation(&self, planned: &Value, config: &Value) -> Result<Creation> {
         let (node, id) = guest::birthplace(planned, "guest_id");
         let (clone, template) = (&planned["clone"][0], &planned["template"][0]);
         let origin = match guest::clone_source(Kind::Container, &clone["name"], &clone["id"], &node) {
@@ -314,6 +313,7 @@ impl Dialect for LxcGuest {
             }),
             None if template.is_set() => image(
                 planned,
+                config,
                 format!("{}:vztmpl/{}", template["storage"], template["file"]),
                 planned["unprivileged"].is_true(),
             ),

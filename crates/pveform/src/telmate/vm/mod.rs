@@ -9,14 +9,13 @@ mod upgrade;
 
 use pve::{Secret, VmId};
 use pve_guest::{
-    AddressWait, Addresses, CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Spec, Step, Timeouts, Want,
-    keys,
+    AddressWait, Addresses, CloneSource, Disposal, Kind, Observed, Origin, Place, Power, Spec, Step, Timeouts, keys,
 };
 
 use super::guest;
 use crate::bpg::placement::spare;
 use crate::guest::binding::{self, Silence};
-use crate::guest::fields::MASK;
+use crate::guest::fields::{MASK, complete_password};
 use crate::guest::hardware::{is_pinned, mark_smbios_encoded};
 use crate::guest::{Creation, Dialect, Memory, Names};
 use crate::prelude::*;
@@ -155,9 +154,7 @@ impl Dialect for Vm {
             // After a move back, Telmate would read a template's `enabled=1` as off.
             spec.spelled_out.insert("agent");
         }
-        if planned["cipassword"] == MASK {
-            spec.password = Want::Keep;
-        }
+        complete_password(spec, "cipassword", prior, planned, config);
         // A written order is insisted on even if it is unchanged, since Proxmox edits the order by itself.
         if let Some(order) =
             planned["boot"].non_empty().filter(|_| !config["boot"].is_zero() && !spec.volumes.is_empty())

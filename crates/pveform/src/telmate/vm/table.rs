@@ -115,6 +115,8 @@ fn cloud_init() -> Vec<Field> {
     let as_lines = |keys: &Value| decode_keys(keys).strings().map(|key| format!("{key}\n")).collect::<String>().into();
     let settings = [
         string("ciuser").normalize(trimmed).doc("Account that cloud-init makes, in place of the image's default."),
+        string("cipassword_wo").local().write_only().conflicts_with("cipassword").doc("Like `cipassword`, but never in a plan or the state."),
+        int("cipassword_wo_version").local().requires("cipassword_wo").doc("Change it to have `cipassword_wo` written again."),
         string("cipassword").local().api("cipassword").sensitive().same_if(|prior, _| *prior == MASK).doc("That account's password, or its hash. A row of asterisks in the state, from an import, equals any password."),
         fields::public_keys("sshkeys").convert(as_text, as_lines).doc("Public SSH keys that may log in, one to a line."),
         flag("ciupgrade").default(false).doc("Have cloud-init upgrade the guest's packages on its first boot."),

@@ -153,3 +153,19 @@ async fn a_separate_mount_point_grows_changes_slot_and_leaves_its_volume() {
     driver.apply(MOUNT, &attached).await;
     assert_eq!(data_in(&driver.sim, "mp3"), data);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_write_only_password_is_sent_and_leaves_the_state() {
+    let write_only = |version: u32| json!({"password_wo": "second-secret", "password_wo_version": version});
+    for (address, with) in [(LXC, lxc as fn(Json) -> Json), (LXC_GUEST, lxc_guest)] {
+        let driver = Driver::new(sim!());
+        driver.apply(address, &with(json!({"password": "first-secret"}))).await;
+        assert!(!update(&driver, address, &with(write_only(1))).await.to_string().contains("-secret"));
+
+        assert_eq!(driver.plan(address, &with(write_only(2))).await.action, Action::Replace);
+        driver.sim.take_requests();
+        assert!(!driver.apply(address, &with(write_only(2))).await.to_string().contains("-secret"));
+        let sent = driver.sim.take_requests().into_iter().filter_map(|request| request.params.get("password").cloned());
+        assert_eq!(sent.collect::<Vec<_>>(), ["second-secret"]);
+    }
+}

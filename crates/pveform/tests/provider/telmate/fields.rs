@@ -270,7 +270,7 @@ async fn the_fields_of_proxmox_lxc() {
         "network.type",
     ];
     container(EveryField::new("proxmox_lxc", lxc(json!({"unprivileged": false}))))
-        .tested_elsewhere(steering.into_iter().chain(volumes))
+        .tested_elsewhere(steering.into_iter().chain(volumes).chain(["password_wo"]))
         .sample("ostype", "ubuntu", "alpine")
         .sample("nameserver", "198.18.0.2", "198.18.0.3 198.18.0.2")
         .sample("startup", "order=1", "order=2,up=3")
@@ -325,6 +325,7 @@ async fn the_fields_of_proxmox_lxc_guest() {
     let steering = ["guest_id", "target_node", "target_nodes", "template", "clone", "privileged", "unprivileged"];
     let run = container(EveryField::new("proxmox_lxc_guest", modern()))
         .tested_elsewhere(steering.into_iter().chain([
+            "password_wo",
             "mounts",
             "networks",
             "features.unprivileged",
