@@ -183,6 +183,8 @@ struct Run {
     booted: Settings,
     seed: Option<qemu::NoCloud>,
     paused: bool,
+    /// A container counts as running before its init process exists.
+    starting: bool,
     boot_time: Duration,
     lease_delay: Duration,
     /// The agent's processes, until their end has been reported.
@@ -197,6 +199,7 @@ impl Run {
             booted,
             seed: None,
             paused: false,
+            starting: false,
             boot_time: Duration::ZERO,
             lease_delay: Duration::ZERO,
             executions: Vec::new(),

@@ -184,7 +184,7 @@ impl Op {
         }
         if self.kind == Kind::Container {
             // `PVE::LXC::check_running` looks only for the command socket, which `lxc-start` opens first.
-            let run = Run::new(current.clone());
+            let run = Run { starting: true, ..Run::new(current.clone()) };
             self.with_guest(|guest| guest.run = Some(run))?;
         }
         if let Err(error) = self.spend(typical::START).await {

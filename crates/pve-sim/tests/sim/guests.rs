@@ -181,3 +181,17 @@ async fn a_start_needs_enough_cpus_and_mappings_for_its_node() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_container_that_is_still_starting_runs_but_has_no_interfaces() {
+    let sim = cluster(Release::V9, Timing::Realistic).await;
+    let container = json!({
+        "vmid": 101, "ostemplate": "local:vztmpl/tiny.tar.gz", "rootfs": "local-lvm:1", "start": 1,
+        "net0": "name=eth0,bridge=vmbr0,ip=192.0.2.7/24",
+    });
+    post(&sim, "/nodes/pve/lxc", container).await;
+    assert_eq!(get(&sim, "/nodes/pve/lxc/101/status/current").await["status"], "running");
+    assert_eq!(get(&sim, "/nodes/pve/lxc/101/interfaces").await, Value::Null);
+    sim.settle().await;
+    assert_eq!(get(&sim, "/nodes/pve/lxc/101/interfaces").await[1]["inet"], "192.0.2.7/24");
+}

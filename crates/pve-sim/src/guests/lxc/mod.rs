@@ -16,7 +16,8 @@ use crate::error::Result;
 
 /// A stopped or missing container has none, and that is no error.
 pub async fn interfaces(op: Op) -> Result<Value> {
-    if !op.is_running() {
+    // `PVE::LXC::get_interfaces` looks through the init process, which is also what sets the addresses.
+    if op.with_run(|run| run.starting).unwrap_or(true) {
         return Ok(Value::Null);
     }
     let computed = || op.interfaces().iter().map(Interface::container_entry).collect();
