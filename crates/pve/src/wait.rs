@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{Error, Kind, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+pub(crate) const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// A pause is this fraction of the time waited, which bounds how late a change is noticed.
 const PAUSES_PER_WAIT: u32 = 10;
 

@@ -1,6 +1,10 @@
 //! Starts tasks, and follows them to their end.
 
+mod board;
+mod pace;
+
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,17 +12,19 @@ use http::Method;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::client::wrong_type;
-use crate::{Client, Error, Kind, Lenient, Params, Path, Result, Upid, Wait, lock, path};
+use board::{Board, Entry, Scope};
+use pace::Pace;
 
-/// From this many tasks on a node, one list of its running tasks serves them all.
+use crate::client::wrong_type;
+use crate::{Client, Error, Kind, Lenient, Params, Path, Result, Upid, lock, path};
+
+/// Once this many tasks have been awaited at once, the rest of the run follows its tasks through a shared list.
 const CROWD: usize = 3;
-/// Each task in a crowd slows the shared poll by this much, up to `SLOWEST_CROWD_POLL`.
-const CROWD_POLL_STEP: Duration = Duration::from_millis(15);
-const SLOWEST_CROWD_POLL: Duration = Duration::from_millis(150);
+/// A node that goes down leaves its tasks running in the cluster's list, so each is asked about this often too.
+const TRUST_IN_LISTS: Duration = Duration::from_secs(10);
 /// How long a task's node may stay out of reach, for instance while pveproxy restarts.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(300);
-const LOG_PAGE: u64 = 500;
+const PAGE: u64 = 500;
 const LOG_LINES_SHOWN: usize = 12;
 /// Task times and the `Date` header count whole seconds, and nodes' clocks differ a little.
 const CLOCK_SLACK: i64 = 2;
@@ -31,14 +37,16 @@ pub struct Finished {
 
 #[derive(Default)]
 pub(crate) struct Tasks {
-    /// Each task that is being awaited holds a reference to its node's entry.
-    nodes: Mutex<HashMap<String, Arc<SharedPoll>>>,
+    /// Each task that is being awaited holds a reference to this.
+    awaited: Arc<()>,
+    crowded: AtomicBool,
+    /// The cluster's list has shown nothing while a task of ours ran.
+    cluster_is_hidden: AtomicBool,
+    pace: Mutex<Pace>,
+    boards: Mutex<HashMap<Scope, Arc<Board>>>,
     /// Tasks that some caller already knows to be its own.
     claimed: Mutex<HashSet<Upid>>,
 }
-
-/// The tasks that were running on a node, and when that was asked.
-type SharedPoll = tokio::sync::Mutex<Option<(Instant, HashSet<String>)>>;
 
 impl Client {
     /// Sends a write and awaits its task, if it starts one. A task that fails on a lock timeout
@@ -120,7 +128,7 @@ impl Client {
     /// After a lost reply, finds the task that a request sent at `sent` started, if it did.
     /// A task that this client has returned before is never returned again.
     pub async fn find_task(&self, node: &str, kind: &str, subject: &str, sent: Instant) -> Result<Option<Upid>> {
-        let params = Params::new().with("source", "all").with("typefilter", kind).with("limit", LOG_PAGE);
+        let params = Params::new().with("source", "all").with("typefilter", kind).with("limit", PAGE);
         let listed = self.get_list(path!("/nodes/{}/tasks", node), params).await?;
         let earliest = self.server_time() - sent.elapsed().as_secs() as i64 - CLOCK_SLACK;
         let user = self.identity();
@@ -130,20 +138,28 @@ impl Client {
     }
 
     async fn exit_status(&self, task: &Upid) -> Result<String> {
-        let poll = lock(&self.inner.tasks.nodes).entry(task.node.clone()).or_default().clone();
+        let tasks = &self.inner.tasks;
+        let awaited = tasks.awaited.clone();
+        tasks.crowded.fetch_or(Arc::strong_count(&awaited) > CROWD, Ordering::Relaxed);
+        lock(&tasks.pace).note_start();
         let path = task_path(task).sub("status");
         let mut wait = self.waiter().start("a task");
         let mut answered = Instant::now();
-        let mut first = true;
         loop {
-            if !first {
-                wait.pause().await?;
-                if self.runs_in_crowd(task, &poll, &wait).await {
-                    answered = Instant::now();
-                    continue;
+            if tasks.crowded.load(Ordering::Relaxed) && answered.elapsed() < TRUST_IN_LISTS {
+                let hidden = tasks.cluster_is_hidden.load(Ordering::Relaxed);
+                let scope = if hidden { Scope::Node(task.node.clone()) } else { Scope::Cluster };
+                let board = lock(&tasks.boards).entry(scope.clone()).or_default().clone();
+                match board.next(self, &scope, task, &wait).await {
+                    Entry::Running => continue,
+                    Entry::Ended(status) => return Ok(status),
+                    Entry::NoList if !hidden => {
+                        tasks.cluster_is_hidden.store(true, Ordering::Relaxed);
+                        continue;
+                    }
+                    Entry::NoList | Entry::Unlisted => {}
                 }
             }
-            first = false;
             match self.get(&path, Params::new()).await {
                 Ok(status) if status["status"] == "running" => answered = Instant::now(),
                 Ok(status) => {
@@ -154,40 +170,18 @@ impl Client {
                 Err(error) if error.is_transient() && answered.elapsed() < OUTAGE_LIMIT => {}
                 Err(error) => return Err(lost(task, &error)),
             }
+            wait.pause().await?;
         }
-    }
-
-    /// Whether many tasks are awaited on the node, and its list shows this one as running.
-    /// Unlike a task's status, the list takes none of the node's three privileged workers.
-    async fn runs_in_crowd(&self, task: &Upid, poll: &Arc<SharedPoll>, wait: &Wait) -> bool {
-        let crowd = Arc::strong_count(poll) - 1;
-        if crowd < CROWD {
-            return false;
-        }
-        let fresh_for = (CROWD_POLL_STEP * crowd as u32).min(SLOWEST_CROWD_POLL).max(wait.interval() / 2);
-        let mut latest = poll.lock().await;
-        if latest.as_ref().is_none_or(|(asked, _)| asked.elapsed() >= fresh_for) {
-            let asked = Instant::now();
-            let params = Params::new().with("source", "active").with("limit", LOG_PAGE);
-            // Without the list, each task is asked about by itself.
-            let listed = self.get_list(path!("/nodes/{}/tasks", task.node), params).await.unwrap_or_default();
-            let running = listed.iter().filter(|entry| entry["endtime"].is_null());
-            *latest = Some((asked, running.filter_map(|entry| entry["upid"].text()).collect()));
-        }
-        latest.as_ref().is_some_and(|(asked, running)| {
-            let predates_task = asked.elapsed() > wait.elapsed();
-            predates_task || running.contains(&task.to_string())
-        })
     }
 
     /// The first and the last page of a log. Copying a disk logs a line for each percent.
     async fn log_end(&self, task: &Upid) -> Result<Vec<String>> {
         let page = |start: u64| {
-            self.get_envelope(task_path(task).sub("log"), Params::new().with("start", start).with("limit", LOG_PAGE))
+            self.get_envelope(task_path(task).sub("log"), Params::new().with("start", start).with("limit", PAGE))
         };
         let mut pages = vec![page(0).await?];
-        if let Some(total) = pages[0]["total"].uint().filter(|total| *total > LOG_PAGE) {
-            pages.push(page(LOG_PAGE.max(total - LOG_PAGE)).await?);
+        if let Some(total) = pages[0]["total"].uint().filter(|total| *total > PAGE) {
+            pages.push(page(PAGE.max(total - PAGE)).await?);
         }
         let lines = pages.iter().flat_map(|page| page["data"].items());
         Ok(lines.filter_map(|line| line["t"].text()).collect())

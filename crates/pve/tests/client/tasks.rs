@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use pve::{CancellationToken, Method, Params};
 use pve_sim::{Blob, Download, Fault, On, Timing};
 use serde_json::json;
@@ -83,14 +83,40 @@ async fn after_a_lost_reply_only_our_recent_task_is_found() {
     assert_eq!(find().await.unwrap(), None);
 }
 
+async fn twenty_downloads(client: &Client) -> Vec<pve::Result<pve::Finished>> {
+    join_all((0..20).map(|name| client.run(Method::POST, DOWNLOAD, download(name)))).await
+}
+
 #[tokio::test(start_paused = true)]
-async fn many_tasks_on_a_node_share_their_polls() {
+async fn many_tasks_share_their_polls_and_each_gets_its_own_verdict() {
     let sim = slow_sim();
     let client = client(&sim);
     client.run(Method::POST, DOWNLOAD, download("alone")).await.unwrap();
     let alone = sim.take_requests().len();
-    try_join_all((0..20).map(|name| client.run(Method::POST, DOWNLOAD, download(name)))).await.unwrap();
-    // Each is started, looked at once, and asked for its verdict. Only the last two poll by themselves.
-    let together = sim.requests().len();
-    assert!(together <= 3 * 20 + 2 * alone, "{together} requests, against {alone} for one task");
+    sim.inject(On::request("POST", DOWNLOAD), Fault::TaskFails);
+    let failures: Vec<_> = twenty_downloads(&client).await.into_iter().filter_map(Result::err).collect();
+    assert_eq!(failures.len(), 1);
+    assert_says(&failures[0], &["TASK ERROR: simulated task failure"]);
+    assert!(count(&sim, "GET", "*/status") <= 2, "only those that came before the crowd ask for themselves");
+    assert!(count(&sim, "GET", "/cluster/tasks") <= alone);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_sees_no_task_of_the_cluster_follows_its_nodes_list() {
+    let sim = slow_sim();
+    sim.inject(On::request("GET", "/cluster/tasks").times(1000), Fault::Raw(200, r#"{"data":[]}"#.into()));
+    assert!(twenty_downloads(&client(&sim)).await.iter().all(Result::is_ok));
+    assert_eq!(count(&sim, "GET", "/cluster/tasks"), 1);
+    assert!(count(&sim, "GET", "*/status") <= 22, "each is asked once, for its verdict");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_has_gone_stale_does_not_hold_a_task_for_ever() {
+    let sim = slow_sim();
+    let client = client(&sim);
+    let tasks = try_join_all((0..3).map(|name| client.start(Method::POST, DOWNLOAD, download(name)))).await.unwrap();
+    let frozen = json!({"data": sim.call("GET", "/cluster/tasks", json!({})).await.unwrap()});
+    sim.inject(On::request("GET", "/cluster/tasks").times(100_000), Fault::Raw(200, frozen.to_string().into()));
+    let client = client.with_timeout(Duration::from_secs(60));
+    try_join_all(tasks.iter().flatten().map(|task| client.finish(task))).await.unwrap();
 }
