@@ -55,6 +55,8 @@ impl Guests {
 
     async fn take_steps(&self, guest: &mut Observed, spec: &mut Spec, done: &mut Vec<Step>) -> Result<(), Problem> {
         let mut setbacks = 0;
+        // A start changes the configuration only by resuming, or by applying what is pending.
+        let starts_as_is = !guest.running && guest.pending.is_empty() && guest.get("lock").is_none();
         let mut contention = self.client.waiter().with_timeout(self.timeouts.update).start("a lock");
         // Proxmox may store a value other than the one sent, as when it rounds memory, so no step is taken twice.
         while let Some(step) = plan(spec, guest)?.steps.into_iter().find(|step| !done.contains(step)) {
@@ -72,8 +74,10 @@ impl Guests {
                         edit.iter()
                             .for_each(|(key, value)| value.into_iter().for_each(|value| spec.settle(key, value)));
                     }
-                    // An interrupt must not hide what the step did.
-                    *guest = self.uninterruptible().reread(guest).await.map_err(failed)?;
+                    if !(step == Step::Start && starts_as_is) {
+                        // An interrupt must not hide what the step did.
+                        *guest = self.uninterruptible().reread(guest).await.map_err(failed)?;
+                    }
                     done.push(step);
                     continue;
                 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pve::{Client, Contended, Finished, Lenient, Method, Params, Path, Permit, path};
 
-use crate::addresses::Silences;
+use crate::addresses::{ContainerQueue, Silences};
 use crate::ids::Ids;
 use crate::inventory::Inventory;
 use crate::{Place, Problem, boxed};
@@ -16,6 +16,7 @@ pub struct Ledger {
     pub(crate) inventory: Inventory,
     pub(crate) ids: Ids,
     pub(crate) silences: Silences,
+    pub(crate) containers: ContainerQueue,
 }
 
 /// The longest that each kind of step may take.

@@ -12,6 +12,8 @@ use crate::{Guests, Kind, Observed, Place, boxed, keys};
 pub(crate) struct Inventory {
     members: Shared<(), BTreeMap<VmId, Member>>,
     nodes: Shared<(String, Kind), BTreeMap<VmId, Summary>>,
+    /// The templates that have been cloned. Many clones usually share one.
+    templates: Shared<VmId, Option<Observed>>,
     /// The nodes that a refresh could not reach.
     pub down: Mutex<BTreeMap<String, pve::Error>>,
     pub tags_keep_case: Shared<(), bool>,
@@ -87,6 +89,16 @@ impl Guests {
         Ok(best.map(|(place, _)| place))
     }
 
+    /// Reads the source of a clone, which for a template is done once.
+    pub(crate) async fn original(&self, place: &Place) -> pve::Result<Option<Observed>> {
+        let templates = &self.ledger.inventory.templates;
+        let found = templates.get(place.id, self.find(place)).await?;
+        if !found.iter().any(|guest| guest.is_set("template") && guest.get("lock").is_none()) {
+            templates.forget(&place.id);
+        }
+        Ok(Option::clone(&found).filter(|guest| guest.place.kind == place.kind))
+    }
+
     /// Brings the shared lists up to date with a guest that we made or changed.
     #[boxed]
     pub(crate) async fn record(&self, guest: &Observed) {
@@ -98,11 +110,13 @@ impl Guests {
         };
         let ha_state = guest.under_ha.then(|| summary.status.clone());
         let member = Member { place: guest.place.clone(), pool: guest.pool.clone(), ha_state, summary };
+        self.ledger.inventory.templates.forget(&guest.place.id);
         self.ledger.inventory.nodes.forget_where(|(_, kind)| *kind == guest.place.kind);
         self.ledger.inventory.members.patch(&(), |members| drop(members.insert(guest.place.id, member))).await;
     }
 
     pub(crate) async fn record_gone(&self, place: &Place) {
+        self.ledger.inventory.templates.forget(&place.id);
         self.ledger.inventory.nodes.forget_where(|(_, kind)| *kind == place.kind);
         self.ledger.inventory.members.patch(&(), |members| drop(members.remove(&place.id))).await;
     }

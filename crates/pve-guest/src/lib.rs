@@ -31,7 +31,7 @@ mod snapshots;
 mod spec;
 mod steps;
 
-// Boxes a function's future. Proving deeply nested futures `Send` otherwise takes the compiler minutes.
+// Boxes a function's future, which would otherwise be part of the future of each of its callers.
 use async_recursion::async_recursion as boxed;
 
 pub use addresses::{AddressWait, Addresses, Answer, Interface};

@@ -27,7 +27,7 @@ impl IdleWatch {
         // Windows sets itself up in long silences, and a passed-through disk or NIC is not counted.
         let countable = !guest.is_windows() && guest.slots("hostpci").is_empty();
         let window = countable.then_some(if blank { BLANK_WINDOW } else { WINDOW });
-        Self { window, quiet_since: None, next_look: Instant::now() }
+        Self { window, quiet_since: None, next_look: Instant::now() + LOOK_EVERY }
     }
 
     pub async fn is_idle(&mut self, guests: &Guests, guest: &Observed) -> bool {

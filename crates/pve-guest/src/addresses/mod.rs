@@ -2,6 +2,7 @@
 
 mod ask;
 mod idle;
+mod queue;
 mod wait;
 
 use std::net::IpAddr;
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 pub use ask::Answer;
 pub(crate) use ask::Silences;
+pub(crate) use queue::ContainerQueue;
 pub use wait::AddressWait;
 
 use crate::{Kind, Observed, keys};

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use tokio::time::Instant;
 
 use super::idle::IdleWatch;
-use super::{Addresses, Answer, asks_for_ipv4, is_connected};
+use super::{Addresses, Answer, ContainerQueue, asks_for_ipv4, ip_settings, is_connected};
 use crate::{Guests, Kind, Observed, Problem, boxed};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
@@ -58,7 +58,15 @@ impl Guests {
     async fn watch(&self, guest: &Observed, wanted: &AddressWait, seen: &mut Option<Addresses>) -> Result<(), String> {
         let limit = wanted.timeout.unwrap_or(LONGEST_WAIT);
         let waiter = self.client.waiter().with_timeout(limit);
+        let started = Instant::now();
         let mut wait = waiter.start("its addresses");
+        let queue = (guest.place.kind == Kind::Container).then(|| self.ledger.containers.clone());
+        let takes_lease = |slot: &str| ip_settings(guest, slot).contains(&("ip", "dhcp".into()));
+        let lease_queue = queue.as_ref().filter(|_| guest.slots("net").into_iter().all(takes_lease));
+        if let Some(queue) = lease_queue {
+            // Even if that uses up the time, one question is put.
+            _ = wait.pause_at_least(queue.pause_for_lease()).await;
+        }
         let mut idle = IdleWatch::new(guest, wanted.blank);
         let (mut only_ipv6_since, mut only_foreign_since) = (None, None);
         loop {
@@ -75,6 +83,7 @@ impl Guests {
                     let hopes_for_ipv4 =
                         met && wanted.is_default() && !own.is_empty() && !own.iter().any(IpAddr::is_ipv4);
                     if met && (!hopes_for_ipv4 || lasted(&mut only_ipv6_since, true, IPV4_GRACE)) {
+                        lease_queue.inspect(|queue| queue.note_lease(started.elapsed()));
                         return Ok(());
                     }
                     let foreign = wanted.names_nothing() && own.is_empty() && !addresses.all_global().is_empty();
@@ -89,9 +98,8 @@ impl Guests {
                 }
                 _ => {}
             }
-            wait.pause_at_least(if guest.place.kind == Kind::Vm { BETWEEN_QUESTIONS } else { Duration::ZERO })
-                .await
-                .map_err(reason)?;
+            let pause = queue.as_ref().map_or(BETWEEN_QUESTIONS, ContainerQueue::pause);
+            wait.pause_at_least(pause).await.map_err(reason)?;
         }
     }
 

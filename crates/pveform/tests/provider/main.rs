@@ -22,6 +22,7 @@ mod network;
 mod node;
 mod notifications;
 mod replies;
+mod requests;
 mod schema;
 mod sdn;
 mod secrets;

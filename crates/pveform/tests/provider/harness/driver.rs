@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use pveform::plugin::Pveform;
 use tf_plugin::{
     Call, CancellationToken, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Provider, Query,
@@ -91,10 +92,15 @@ impl Driver {
 
     /// Applies independent resources all at once, in one run.
     pub async fn try_apply_all(&self, resources: &[(String, Json)]) -> Outcome<()> {
+        self.try_apply_in_lanes(resources, usize::MAX).await
+    }
+
+    /// The same, as with `-parallelism`.
+    pub async fn try_apply_in_lanes(&self, resources: &[(String, Json)], lanes: usize) -> Outcome<()> {
         let plans = self.try_plan_all(resources).await?;
         let provider = self.start().await?;
         let applies = resources.iter().zip(plans).map(|((address, _), plan)| self.carry_out(&provider, address, plan));
-        all(join_all(applies).await).map(drop)
+        all(stream::iter(applies).buffer_unordered(lanes).collect().await).map(drop)
     }
 
     /// Refreshes and plans. Unlike a real plan, it saves the refreshed state.

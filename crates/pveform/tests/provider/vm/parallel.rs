@@ -100,17 +100,3 @@ async fn f26_a_refresh_costs_two_requests_a_vm_however_many_pools() {
         assert_eq!(sim.take_requests().len(), 2 * count + 3, "a login, two lists, and two for each VM");
     }
 }
-
-#[tokio::test(start_paused = true)]
-async fn ten_clones_send_fewer_requests_than_bpgs_391() {
-    let driver = Driver::new(sim!(timing: Timing::Realistic));
-    template(&driver.sim).await;
-    let fleet = clones(
-        "n",
-        10,
-        &json!({"disk": [disk("scsi0", 8)], "initialization": [{"ip_config": [{"ipv4": [{"address": "dhcp"}]}]}]}),
-    );
-    driver.try_apply_all(&fleet).await.unwrap();
-    let requests = driver.sim.take_requests().len();
-    assert!(requests <= 391, "{requests} requests");
-}

@@ -1,0 +1,92 @@
+//! How many requests a fleet costs. The limits are what bpg sends for the same jobs in the benchmark.
+
+use crate::container::container;
+use crate::harness::*;
+use crate::vm::{disk, template_on};
+
+const LANES: usize = 10;
+/// How many guests, on how many nodes.
+const SHAPES: [(usize, usize); 4] = [(10, 1), (20, 1), (60, 1), (10, 10)];
+const STATIC: &str = "192.0.2.7/24";
+
+fn fleet(count: usize, nodes: usize, kind: &str, settings: &Json) -> Vec<(String, Json)> {
+    let guest = |index: usize| {
+        let node = match index % nodes {
+            0 => "pve".to_owned(),
+            number => format!("pve{}", number + 1),
+        };
+        let place = json!({"node_name": node, "vm_id": 1000 + index});
+        (format!("proxmox_virtual_environment_{kind}.n{index}"), merged(settings, &place))
+    };
+    (0..count).map(guest).collect()
+}
+
+fn clones(count: usize, nodes: usize) -> Vec<(String, Json)> {
+    let settings = json!({
+        "clone": [{"vm_id": 9000, "full": false, "node_name": "pve"}],
+        "disk": [merged(&disk("scsi0", 8), &json!({"datastore_id": "shared"}))],
+        "initialization": [{"datastore_id": "shared", "ip_config": [{"ipv4": [{"address": "dhcp"}]}]}],
+    });
+    fleet(count, nodes, "vm", &settings)
+}
+
+fn containers(count: usize, nodes: usize, address: &str) -> Vec<(String, Json)> {
+    let network = json!({
+        "network_interface": [{"name": "eth0"}],
+        "initialization": [{"ip_config": [{"ipv4": [{"address": address}]}]}],
+    });
+    fleet(count, nodes, "container", &container(network))
+}
+
+async fn assert_requests_per_guest(sim: Sim, fleet: &[(String, Json)], limit: usize) {
+    let driver = Driver::new(sim);
+    driver.try_apply_in_lanes(fleet, LANES).await.unwrap();
+    let requests = driver.sim.take_requests().len();
+    assert!(requests <= limit * fleet.len(), "{requests} requests for {} guests", fleet.len());
+}
+
+#[tokio::test(start_paused = true)]
+async fn clones_cost_no_more_requests_than_with_bpg() {
+    for (count, nodes) in SHAPES {
+        let sim = sim!(timing: Timing::Realistic, nodes: nodes, seed: 1);
+        template_on(&sim, "shared").await;
+        assert_requests_per_guest(sim, &clones(count, nodes), 25).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn containers_cost_no_more_requests_than_with_bpg() {
+    for (address, limit) in [(STATIC, 10), ("dhcp", 12)] {
+        for (count, nodes) in SHAPES {
+            let sim = sim!(timing: Timing::Realistic, nodes: nodes, seed: 1);
+            assert_requests_per_guest(sim, &containers(count, nodes, address), limit).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refresh_costs_two_requests_a_container_and_one_a_node() {
+    for (count, nodes) in [(10, 1), (100, 1), (100, 10)] {
+        let (driver, fleet) = (Driver::new(sim!(nodes: nodes)), containers(count, nodes, STATIC));
+        driver.try_apply_all(&fleet).await.unwrap();
+        driver.sim.take_requests();
+        driver.try_plan_all(&fleet).await.unwrap();
+        assert_eq!(driver.sim.take_requests().len(), 2 * count + nodes + 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_template_is_read_once_for_all_its_clones() {
+    let driver = Driver::new(sim!());
+    template_on(&driver.sim, "shared").await;
+    driver.try_apply_in_lanes(&clones(4, 1), 1).await.unwrap();
+    assert_eq!(driver.sim.requests().iter().filter(|request| request.is("GET", "*/9000/pending")).count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_container_is_not_kept_waiting_for_a_crowd() {
+    let driver = Driver::new(sim!(timing: Timing::Realistic));
+    driver.try_apply_all(&containers(1, 1, "dhcp")).await.unwrap();
+    let questions = driver.sim.requests().iter().filter(|request| request.is("GET", "*/interfaces")).count();
+    assert!((10..30).contains(&questions), "{questions} questions");
+}
