@@ -2,6 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
 use crate::Value;
@@ -14,16 +16,24 @@ pub struct Private(Map<String, Json>);
 impl Private {
     /// The entry, or null.
     pub fn get(&self, key: &str) -> Value {
-        let bytes = self.0.get(key).and_then(|entry| STANDARD.decode(entry.as_str()?).ok());
-        bytes.and_then(|bytes| serde_json::from_slice::<Json>(&bytes).ok()).into()
+        self.load::<Json>(key).into()
     }
 
     /// Sets the entry, or removes it if `value` is null.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         match value.into() {
-            Value::Null => self.0.remove(key),
-            value => self.0.insert(key.into(), STANDARD.encode(value.to_json().to_string()).into()),
-        };
+            Value::Null => drop(self.0.remove(key)),
+            value => self.store(key, &value.to_json()),
+        }
+    }
+
+    /// The entry, if it is a `T`.
+    pub fn load<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_slice(&STANDARD.decode(self.0.get(key)?.as_str()?).ok()?).ok()
+    }
+
+    pub fn store(&mut self, key: &str, value: &impl Serialize) {
+        self.0.insert(key.into(), STANDARD.encode(serde_json::to_vec(value).unwrap_or_default()).into());
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Self {

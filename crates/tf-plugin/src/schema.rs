@@ -57,13 +57,17 @@ pub enum Syntax {
 
 impl Schema {
     /// Gives `value` this schema's types. Drops nulls, empty lists of blocks, and whatever does not fit.
-    pub fn conform(&self, value: Value) -> Value {
+    pub fn conform(&self, mut value: Value) -> Value {
         match value {
-            Value::Map(entries) => Value::object(entries.into_iter().filter_map(|(name, value)| {
-                let attribute = self.attributes.get(&name)?;
-                let value = attribute.ty.conform(value);
-                (!(attribute.is_block_list() && value.is_zero())).then_some((name, value))
-            })),
+            Value::Map(_) => {
+                value.retain(|name, value| {
+                    self.attributes.get(name).is_some_and(|attribute| {
+                        *value = attribute.ty.conform(std::mem::take(value));
+                        !(value.is_null() || attribute.is_block_list() && value.is_zero())
+                    })
+                });
+                value
+            }
             Value::Unknown => Value::Unknown,
             _ => Value::Null,
         }

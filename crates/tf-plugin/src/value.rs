@@ -180,6 +180,13 @@ impl Value {
         }
     }
 
+    /// Keeps the entries of a map or object that `keep` approves of, which may also edit them.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Value) -> bool) {
+        if let Self::Map(entries) = self {
+            entries.retain(|key, value| keep(key, value));
+        }
+    }
+
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
         match self {
             Self::Map(entries) => entries.get_mut(key),

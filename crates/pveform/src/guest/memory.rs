@@ -37,11 +37,11 @@ pub struct Memory {
 
 impl Memory {
     pub fn load(private: &Private) -> Self {
-        serde_json::from_value(private.get(KEY).to_json()).unwrap_or_default()
+        private.load(KEY).unwrap_or_default()
     }
 
     pub fn store(&self, private: &mut Private) {
-        private.set(KEY, serde_json::to_value(self).unwrap_or_default());
+        private.store(KEY, self);
     }
 
     /// Whether the state may hold what a peer read from the guest, and no configuration ever asked for.
@@ -70,5 +70,42 @@ impl Memory {
                 guest.place.id
             ),
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn as_version_0_1_wrote_it() -> Private {
+        let mut private = Private::default();
+        let seen = json!({
+            "config": {"memory": "1024"}, "place": {"id": 2000, "kind": "vm", "node": "pve"},
+            "running": true, "under_ha": false,
+        });
+        let memory = json!({
+            "answered": true, "imported": false, "made_here": true, "moved": false, "node": "pve", "seen": seen,
+            "restart_cut_short": false, "seeded": false, "stop_announced": false, "uuid": "7f63e776",
+        });
+        private.set(KEY, memory);
+        private
+    }
+
+    #[test]
+    fn what_a_release_stored_is_read_whole() {
+        let memory = Memory::load(&as_version_0_1_wrote_it());
+        assert_eq!((memory.made_here, memory.answered, memory.uuid.as_deref()), (true, Some(true), Some("7f63e776")));
+        assert_eq!(memory.seen.unwrap().get("memory"), Some("1024"));
+    }
+
+    #[test]
+    fn a_pending_key_that_the_running_guest_lacks_is_remembered() {
+        let mut private = as_version_0_1_wrote_it();
+        let mut memory = Memory::load(&private);
+        memory.seen.as_mut().unwrap().pending.insert("ide0".into(), None);
+        memory.store(&mut private);
+        assert_eq!(Memory::load(&private).seen, memory.seen);
     }
 }

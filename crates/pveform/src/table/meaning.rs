@@ -54,11 +54,14 @@ impl Table {
     fn map_fields(&self, mut object: Value, change: impl Fn(&Field, Value) -> Value) -> Value {
         if object.is_set() {
             for field in self.fields() {
-                let value = change(field, object.take(&field.name));
-                if !value.is_null() {
-                    object.set(&*field.name, value);
+                let mut absent = Value::Null;
+                let place = object.get_mut(&field.name).unwrap_or(&mut absent);
+                *place = change(field, std::mem::take(place));
+                if !absent.is_null() {
+                    object.set(&*field.name, absent);
                 }
             }
+            object.retain(|_, value| !value.is_null());
         }
         object
     }
