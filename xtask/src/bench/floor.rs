@@ -11,30 +11,42 @@ use tf_plugin::{
     Call, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Provider, Query, Result, Schema, Value,
 };
 
-use super::scenarios::Objects;
+use super::scenarios::{Action, Objects};
 use super::stand::Setting;
 
 /// How many resources the CLI works on at once.
 const LANES: usize = 10;
+const WORKERS: u32 = 3;
 
 /// How long the least work takes, with the durations that a simulator with this seed draws.
 pub fn critical_path(setting: Setting, seed: u64) -> Duration {
-    let Setting { scenario, workload, .. } = setting;
-    let objects = match workload.objects {
-        Objects::Image => 1,
-        _ => scenario.size,
+    let Setting { scenario, workload, dialect, .. } = setting;
+    let mut durations = Durations::new(seed);
+    let mut one_object = || -> Duration {
+        let round_trip = |work| if work == typical::AGENT_BOOT { Duration::ZERO } else { scenario.latency };
+        workload.least_work(dialect).iter().map(|&work| durations.draw(work) + round_trip(work)).sum()
     };
-    let (mut durations, mut lanes) = (Durations::new(seed), [Duration::ZERO; LANES]);
+    let mut lanes = [Duration::ZERO; LANES];
+    let objects = if workload.objects == Objects::Image { 1 } else { scenario.size };
     for _ in 0..objects {
         lanes.sort();
-        for &work in workload.least_work() {
-            lanes[0] += durations.draw(work);
-            if work != typical::AGENT_BOOT {
-                lanes[0] += scenario.latency;
-            }
-        }
+        lanes[0] += one_object();
     }
-    lanes.into_iter().max().unwrap_or_default()
+    let longest_lane = lanes.into_iter().max().unwrap_or_default();
+    match (workload.action, workload.objects) {
+        // A firewall takes its rules one at a time, and each write takes one of three workers.
+        (Action::Create, Objects::Small) => {
+            let rules = (typical::WORKER_REQUEST + scenario.latency) * scenario.size.div_ceil(4);
+            rules.max(typical::WORKER_REQUEST * scenario.size / WORKERS)
+        }
+        (Action::Plan, Objects::Small) => typical::PROXY_REQUEST + scenario.latency,
+        // Only a node's own list says which of its guests run just now.
+        (Action::Plan, _) => {
+            let rows = typical::GUEST_LIST_ROW * scenario.size.div_ceil(scenario.nodes as u32);
+            typical::WORKER_REQUEST + rows + longest_lane
+        }
+        _ => longest_lane,
+    }
 }
 
 pub async fn serve_instant_provider() -> anyhow::Result<()> {

@@ -4,6 +4,7 @@ mod chart;
 mod commands;
 mod floor;
 mod scenarios;
+mod shelf;
 mod stand;
 mod table;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 pub use floor::serve_instant_provider;
 use scenarios::{Job, SCENARIOS, Scenario};
@@ -53,6 +55,9 @@ pub struct Args {
     /// A variable for the peer alone. Some builds of Telmate restart a VM only with automatic_reboot=false
     #[arg(long, value_name = "NAME=VALUE")]
     peer_var: Vec<String>,
+    /// Keep each finished row in this folder, and take the rows that it holds in place of running them again
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
     /// Also draw the first CLI's results, as in docs/performance.svg
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -62,6 +67,7 @@ pub struct Args {
 }
 
 /// One timed command.
+#[derive(Serialize, Deserialize)]
 struct Sample {
     seconds: f64,
     /// The cap ended it, so it would have taken longer.
@@ -71,14 +77,14 @@ struct Sample {
 }
 
 /// One contender's runs of one scenario.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Series {
     samples: Vec<Sample>,
     failed: bool,
 }
 
 /// One scenario, at one size, in one dialect.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Row {
     title: String,
     dialect: Option<Dialect>,
@@ -111,7 +117,8 @@ pub async fn run(args: Args) -> Result<()> {
             for &dialect in &args.dialect {
                 if workload.hcl(dialect).is_some() {
                     let setting = Setting { scenario, workload, dialect, cli: &program, overrides: &[] };
-                    rows.push(args.race(setting, &pveform).await);
+                    let name = format!("{} {} {}", cli.name(), dialect.name(), scenario.describe());
+                    rows.push(shelf::kept(args.keep.as_deref(), &name, args.race(setting, &pveform)).await?);
                 }
             }
         }
@@ -129,19 +136,14 @@ pub async fn run(args: Args) -> Result<()> {
         let Job::Command(command) = scenario.job else {
             continue;
         };
-        let mut row = Row::new(scenario, None);
-        for _ in 0..args.runs {
-            let run = commands::time(command, scenario, &pveform, args.cap());
-            row.ours.extend(&row.title, run).await;
-        }
-        rows.push(row);
+        let measure = args.repeat(command, scenario, &pveform);
+        rows.push(shelf::kept(args.keep.as_deref(), &scenario.describe(), measure).await?);
     }
     if !rows.is_empty() {
         println!("{}", table::of_commands(&rows));
         tables.push(rows);
     }
-    let failed = |row: &Row| row.ours.failed || row.peer.failed || row.floor.failed;
-    ensure!(!tables.iter().flatten().any(failed), "some runs failed");
+    ensure!(!tables.iter().flatten().any(Row::failed), "some runs failed");
     Ok(())
 }
 
@@ -176,6 +178,14 @@ impl Args {
         Duration::from_secs(self.cap)
     }
 
+    async fn repeat(&self, command: commands::Command, scenario: &Scenario, pveform: &Path) -> Row {
+        let mut row = Row::new(scenario, None);
+        for _ in 0..self.runs {
+            row.ours.extend(&row.title, commands::time(command, scenario, pveform, self.cap())).await;
+        }
+        row
+    }
+
     /// Runs pveform and the peer in turns, so that a change in the machine's load strikes both.
     async fn race(&self, setting: Setting<'_>, pveform: &Path) -> Row {
         let mut row = Row::new(setting.scenario, Some(setting.dialect));
@@ -208,6 +218,10 @@ impl Args {
 impl Row {
     fn new(scenario: &Scenario, dialect: Option<Dialect>) -> Self {
         Self { title: scenario.describe(), dialect, ..Self::default() }
+    }
+
+    fn failed(&self) -> bool {
+        self.ours.failed || self.peer.failed || self.floor.failed
     }
 }
 

@@ -38,7 +38,7 @@ pub enum Objects {
     Clones(Agent),
     /// Stopped VMs, spread over pools.
     PooledVms,
-    Containers,
+    Containers(Address),
     /// Users, ACL entries, firewall rules and VNets, in equal parts.
     Small,
     /// One ISO image, whose size is in MiB.
@@ -51,6 +51,12 @@ pub enum Agent {
     Answers,
     /// Enabled, but it never answers.
     Silent,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Address {
+    Static,
+    Leased,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,14 +80,15 @@ pub const SCENARIOS: &[Scenario] = {
         cli("clone-no-agent", "Clone #, no agent", 1, Clones(Agent::Off), Create),
         cli("clone-one", "Clone #, to its address", 1, CLONES, Create),
         cli("clone-many", "Clone #, to their addresses", 20, CLONES, Create),
-        cli("containers", "Create # containers", 20, Containers, Create),
+        cli("containers", "Create # containers", 20, Containers(Address::Static), Create),
+        cli("containers-dhcp", "Create # containers, to their leases", 20, Containers(Address::Leased), Create),
         cli("edit", "Edit # descriptions", 10, CLONES, Edit),
         cli("restart", "Update and restart #", 20, CLONES, Restart),
         cli("destroy-one", "Destroy #", 1, CLONES, Destroy),
         cli("destroy-many", "Destroy #", 20, CLONES, Destroy),
         cli("plan-running", "Plan # running VMs", 10, CLONES, Plan),
         cli("plan-pools", "Plan # stopped VMs in pools", 200, PooledVms, Plan),
-        cli("plan-containers", "Plan # containers", 200, Containers, Plan),
+        cli("plan-containers", "Plan # containers", 200, Containers(Address::Static), Plan),
         cli("plan-far", "Plan # stopped VMs in pools", 200, PooledVms, Plan).latency(30),
         cli("plan-silent", "Plan # VMs with silent agents", 20, Clones(Agent::Silent), Plan),
         cli("objects-apply", "Apply # small objects", 200, Small, Create),
@@ -136,36 +143,36 @@ impl Scenario {
 }
 
 impl Workload {
-    /// `None` where the dialect has no such resources.
+    /// `None` where the dialect has no such resources, or does not wait for a lease.
     pub fn hcl(self, dialect: Dialect) -> Option<&'static str> {
         Some(match (dialect, self.objects) {
             (Dialect::Bpg, Objects::Clones(_)) => include_str!("hcl/bpg-clones.tf"),
             (Dialect::Bpg, Objects::PooledVms) => include_str!("hcl/bpg-pooled.tf"),
-            (Dialect::Bpg, Objects::Containers) => include_str!("hcl/bpg-containers.tf"),
+            (Dialect::Bpg, Objects::Containers(_)) => include_str!("hcl/bpg-containers.tf"),
             (Dialect::Bpg, Objects::Small) => include_str!("hcl/bpg-small.tf"),
             (Dialect::Bpg, Objects::Image) => include_str!("hcl/bpg-image.tf"),
             (Dialect::Telmate, Objects::Clones(_)) => include_str!("hcl/telmate-clones.tf"),
             (Dialect::Telmate, Objects::PooledVms) => include_str!("hcl/telmate-pooled.tf"),
-            (Dialect::Telmate, Objects::Containers) => include_str!("hcl/telmate-containers.tf"),
-            (Dialect::Telmate, Objects::Small | Objects::Image) => return None,
+            (Dialect::Telmate, Objects::Containers(Address::Static)) => include_str!("hcl/telmate-containers.tf"),
+            (Dialect::Telmate, Objects::Containers(Address::Leased) | Objects::Small | Objects::Image) => return None,
         })
     }
 
     /// The work that no provider can spare Proxmox for one object, in order. Each piece needs a round trip, bar
-    /// [`AGENT_BOOT`].
-    pub fn least_work(self) -> &'static [Duration] {
+    /// [`AGENT_BOOT`]. Small objects are reckoned as a whole.
+    pub fn least_work(self, dialect: Dialect) -> &'static [Duration] {
         use {Action::*, Objects::*};
         match (self.action, self.objects) {
-            (Validate, _) => &[],
+            (Validate, _) | (_, Small) => &[],
             (Create, Clones(Agent::Answers)) => &[LINKED_CLONE, RESIZE, WORKER_REQUEST, START, AGENT_BOOT, DHCP_LEASE],
             (Create, Clones(_)) => &[LINKED_CLONE, RESIZE, WORKER_REQUEST, START],
             (Create, PooledVms) => &[CREATE_VM],
-            (Create, Containers) => &[CREATE_CONTAINER, START],
-            (Create, Small) => &[WORKER_REQUEST],
+            (Create, Containers(Address::Leased)) => &[CREATE_CONTAINER, START, DHCP_LEASE],
+            (Create, Containers(_)) => &[CREATE_CONTAINER, START],
             (Create, Image) => &[SMALL_TASK],
             (Plan, Clones(Agent::Answers)) => &[PROXY_REQUEST, WORKER_REQUEST],
-            // One list can serve all of a kind.
-            (Plan, Small) => &[],
+            // Only bpg's containers show their addresses.
+            (Plan, Containers(_)) if dialect == Dialect::Bpg => &[PROXY_REQUEST, WORKER_REQUEST],
             (Plan, _) => &[PROXY_REQUEST],
             (Edit, _) => &[PROXY_REQUEST, WORKER_REQUEST],
             (Restart, _) => &[WORKER_REQUEST, SHUTDOWN, START, AGENT_BOOT, DHCP_LEASE],

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use pve_sim::{Options, Timing};
 use serde_json::{Value, json};
 
-use super::scenarios::{Action, Agent, Objects, Scenario, Workload};
+use super::scenarios::{Action, Address, Agent, Objects, Scenario, Workload};
 use super::{Sample, floor};
 use crate::lab::{Cluster, Dialect, Login, Project};
 use crate::workspace::read_json;
@@ -90,6 +90,7 @@ impl<'a> Stand<'a> {
                 "nodes": cluster.nodes,
                 "pools": POOLS,
                 "agent": workload.objects != Objects::Clones(Agent::Off),
+                "dhcp": workload.objects == Objects::Containers(Address::Leased),
             }),
             setting,
             provider,
@@ -147,7 +148,7 @@ impl<'a> Stand<'a> {
                 let image = fs::File::create(self.project.dir().join("bench.iso"))?;
                 return Ok(image.set_len(u64::from(self.setting.scenario.size) << 20)?);
             }
-            Objects::Containers => return Ok(()),
+            Objects::Containers(_) => return Ok(()),
         };
         Ok(self.cluster.sim.call_each(&calls).await?)
     }
@@ -199,7 +200,7 @@ impl<'a> Stand<'a> {
     /// Telmate would otherwise destroy a running VM without stopping it.
     async fn await_fresh_list(&self) -> Result<()> {
         let status = match self.setting.workload.objects {
-            Objects::Clones(_) | Objects::Containers => "running",
+            Objects::Clones(_) | Objects::Containers(_) => "running",
             Objects::PooledVms => "stopped",
             Objects::Small | Objects::Image => return Ok(()),
         };
@@ -232,15 +233,16 @@ impl<'a> Stand<'a> {
         }
     }
 
-    /// A provider that returns before the clones have their leases has not done the job that is timed.
+    /// A provider that returns before the guests have their leases has not done the job that is timed.
     fn check_addresses(&self) -> Result<()> {
         let Workload { objects, action } = self.setting.workload;
-        if (objects, action) == (Objects::Clones(Agent::Answers), Action::Create) {
+        let takes_lease = matches!(objects, Objects::Clones(Agent::Answers) | Objects::Containers(Address::Leased));
+        if takes_lease && action == Action::Create {
             let state = read_json(&self.project.state_file())?;
-            let clones = state["resources"][0]["instances"].as_array();
-            let has_lease = |clone: &&Value| clone["attributes"].to_string().contains("\"198.1");
-            let found = clones.into_iter().flatten().filter(has_lease).count();
-            ensure!(found == self.setting.scenario.size as usize, "only {found} clones have an address");
+            let guests = state["resources"][0]["instances"].as_array();
+            let has_lease = |guest: &&Value| guest["attributes"].to_string().contains("\"198.1");
+            let found = guests.into_iter().flatten().filter(has_lease).count();
+            ensure!(found == self.setting.scenario.size as usize, "only {found} guests have an address");
         }
         Ok(())
     }

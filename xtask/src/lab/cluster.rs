@@ -7,7 +7,7 @@ use pve_sim::{Listener, Options, ROOT_TOKEN, Sim};
 use serde_json::{Value, json};
 
 /// Whose configuration language a project is written in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 pub enum Dialect {
     Bpg,
     Telmate,

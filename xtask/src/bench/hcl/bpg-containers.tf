@@ -19,7 +19,7 @@ resource "proxmox_virtual_environment_container" "guest" {
     hostname = "${var.name}-${var.first_id + count.index}"
     ip_config {
       ipv4 {
-        address = "${cidrhost("198.18.0.0/15", var.first_id + count.index)}/15"
+        address = var.dhcp ? "dhcp" : "${cidrhost("198.18.0.0/15", var.first_id + count.index)}/15"
       }
     }
   }

@@ -3,6 +3,7 @@ variable "first_id" {}
 variable "nodes" {}
 variable "pools" {}
 variable "agent" {}
+variable "dhcp" {}
 variable "name" { default = "guest" }
 variable "description" { default = "Made by the benchmark" }
 variable "cores" { default = 1 }
