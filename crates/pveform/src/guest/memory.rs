@@ -1,6 +1,8 @@
 //! What is remembered about a guest beside its state.
 
-use pve_guest::Observed;
+use std::collections::BTreeSet;
+
+use pve_guest::{Kind, Observed};
 use serde::{Deserialize, Serialize};
 
 use crate::prelude::*;
@@ -57,19 +59,38 @@ impl Memory {
 
     /// Refuses to act on another guest that has come to bear this one's id.
     pub fn recognise(&self, guest: &Observed) -> Result<()> {
-        let Some(uuid) = self.uuid.as_ref().filter(|uuid| guest.uuid().as_ref() != Some(uuid)) else {
+        let (noun, evidence) = match guest.place.kind {
+            Kind::Vm => ("VM", self.against_vm(guest)),
+            Kind::Container => ("container", self.against_container(guest)),
+        };
+        let Some(evidence) = evidence else {
             return Ok(());
         };
         Err(Diagnostic::error(
-            format!("{} is not the VM that this resource made", guest.place),
+            format!("{} is not the {noun} that this resource made", guest.place),
             format!(
-                "Its SMBIOS uuid was {uuid} and is now {}, so another VM may have taken the id, and it is left alone. \
-                 Remove the resource with `state rm`. If this is the right VM after all, import it again as {}/{}.",
-                guest.uuid().as_deref().unwrap_or("missing"),
-                guest.place.node,
-                guest.place.id
+                "{evidence}, so another {noun} may have taken the id, and it is left alone. Remove the resource with \
+                 `state rm`. If this is the right {noun} after all, import it again as {}/{}.",
+                guest.place.node, guest.place.id
             ),
         ))
+    }
+
+    fn against_vm(&self, guest: &Observed) -> Option<String> {
+        let uuid = self.uuid.as_ref().filter(|uuid| guest.uuid().as_ref() != Some(uuid))?;
+        Some(format!("Its SMBIOS uuid was {uuid} and is now {}", guest.uuid().as_deref().unwrap_or("missing")))
+    }
+
+    /// A container has no uuid. People rename one, or give it a new interface, but hardly both between two plans.
+    fn against_container(&self, guest: &Observed) -> Option<String> {
+        let macs = |guest: &Observed| -> BTreeSet<String> {
+            let mac = |slot| Some(guest.properties(slot).get("hwaddr")?.to_ascii_uppercase());
+            guest.slots("net").into_iter().filter_map(mac).collect()
+        };
+        let seen = self.seen.as_ref()?;
+        let (before, now, known) = (seen.get("hostname")?, guest.get("hostname")?, macs(seen));
+        (before != now && !known.is_empty() && known.is_disjoint(&macs(guest)))
+            .then(|| format!("It was called {before}, and is now called {now} and has none of its MAC addresses"))
     }
 }
 

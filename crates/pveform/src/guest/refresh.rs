@@ -37,7 +37,11 @@ impl Operation<'_> {
             }
         };
         self.keep_hidden_pool(&guests, &mut guest, state).await?;
-        if let Err(stranger) = memory.recognise(&guest) {
+        let recognition = memory.recognise(&guest);
+        if recognition.is_ok() || memory.seen.is_none() {
+            memory.seen = Some(guest.for_planning());
+        }
+        if let Err(stranger) = recognition {
             self.cx.warn(stranger.summary, stranger.detail);
         }
 
@@ -55,7 +59,6 @@ impl Operation<'_> {
         memory.uuid = memory.uuid.or(guest.uuid());
         memory.nonce = None;
         memory.restart_cut_short &= !guest.running;
-        memory.seen = Some(guest.for_planning());
         memory.store(private);
         Ok(Some(found))
     }

@@ -5,6 +5,7 @@ mod clones;
 mod cluster;
 mod faults;
 mod fields;
+mod identity;
 mod mounts;
 mod settings;
 
