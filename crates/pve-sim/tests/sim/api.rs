@@ -8,7 +8,7 @@ use pve_sim::{Fault, On, Options, ROOT_TOKEN, Release, ReplyLost, Sim};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::shared;
+use crate::{options, shared};
 
 async fn send_as(
     sim: &Sim,
@@ -49,7 +49,7 @@ async fn allocate(sim: &Sim, storage: &str, vmid: u32) -> (u16, Value) {
 
 #[tokio::test(start_paused = true)]
 async fn a_ticket_lasts_two_hours_unless_it_is_renewed() {
-    let sim = Sim::new(Options::default());
+    let sim = Sim::new(options());
     let first = log_in(&sim, "password=pveform").await.1;
     sleep(Duration::from_secs(7000)).await;
     let renewed = log_in(&sim, &format!("password={}", escaped(&first["ticket"]))).await.1;
@@ -60,7 +60,7 @@ async fn a_ticket_lasts_two_hours_unless_it_is_renewed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_second_factor_completes_a_login() {
-    let sim = Sim::new(Options::default());
+    let sim = Sim::new(options());
     let code = sim.require_totp("root@pam").unwrap();
     let challenge = log_in(&sim, "password=pveform").await.1;
     assert_eq!((&challenge["NeedTFA"], status_with(&sim, &challenge).await), (&json!(1), 401));
@@ -71,7 +71,7 @@ async fn a_second_factor_completes_a_login() {
 
 #[tokio::test(start_paused = true)]
 async fn three_busy_workers_stall_only_protected_calls() {
-    let sim = Sim::new(Options::default());
+    let sim = Sim::new(options());
     sim.set_storage_lock_time(Duration::from_secs(4));
     let start = Instant::now();
     let seconds_until = async |path: &str| {
@@ -86,7 +86,7 @@ async fn three_busy_workers_stall_only_protected_calls() {
 
 #[tokio::test(start_paused = true)]
 async fn a_storage_lock_is_awaited_for_ten_seconds() {
-    let sim = Sim::new(Options::default());
+    let sim = Sim::new(options());
     sim.set_storage_lock_time(Duration::from_secs(6));
     for (storage, message) in [
         ("other", "can't lock file '/var/lock/pve-manager/pve-storage-other' - got timeout\n"),
@@ -101,7 +101,7 @@ async fn a_storage_lock_is_awaited_for_ten_seconds() {
 
 #[tokio::test(start_paused = true)]
 async fn work_carries_on_after_a_596() {
-    let sim = Sim::new(Options::default());
+    let sim = Sim::new(options());
     sim.set_storage_lock_time(Duration::from_secs(40));
     assert_eq!(allocate(&sim, "local-lvm", 100).await.0, 596);
     sleep(Duration::from_secs(11)).await;
@@ -119,7 +119,7 @@ async fn a_fault_strikes_once_and_decides_whether_the_write_happened() {
         (Fault::Slow(Duration::from_secs(5)), Ok(200), true),
         (Fault::Raw(502, "<html>".into()), Ok(502), false),
     ] {
-        let sim = Sim::new(Options::default());
+        let sim = Sim::new(options());
         sim.inject(On::request("POST", "/po*").after(1), fault.clone());
         let create =
             async |id: &str| send(&sim, "POST", "/pools", &format!("poolid={id}")).await.map(|(status, _)| status);
@@ -134,7 +134,7 @@ async fn a_fault_strikes_once_and_decides_whether_the_write_happened() {
 
 #[tokio::test(start_paused = true)]
 async fn a_task_that_is_made_to_fail_has_no_effect() {
-    let sim = Sim::new(Options::default());
+    let sim = Sim::new(options());
     sim.inject(On::nth(1), Fault::TaskFails);
     let (_, started) = send(&sim, "DELETE", "/nodes/pve/storage/local/content/iso/tiny.iso", "").await.unwrap();
     sim.settle().await;
@@ -146,7 +146,7 @@ async fn a_task_that_is_made_to_fail_has_no_effect() {
 
 #[tokio::test(start_paused = true)]
 async fn nodes_share_only_shared_storage_and_can_be_down() {
-    let sim = Sim::new(Options { nodes: 2, ..Options::default() });
+    let sim = Sim::new(Options { nodes: 2, ..options() });
     sim.put_file("pve", "local:snippets/a", "a").unwrap();
     sim.put_file("pve", "shared:snippets/b", "b").unwrap();
     assert_eq!((sim.file("pve2", "local:snippets/a"), sim.file("pve2", "shared:snippets/b")), (None, Some("b".into())));
@@ -157,7 +157,7 @@ async fn nodes_share_only_shared_storage_and_can_be_down() {
 
 #[tokio::test(start_paused = true)]
 async fn pve_8_has_vm_monitor_and_lacks_what_is_new_in_9() {
-    let sim = Sim::new(Options { pve: Release::V8, ..Options::default() });
+    let sim = Sim::new(Options { pve: Release::V8, ..options() });
     let status = async |path: &str, form: &str| send(&sim, "POST", path, form).await.unwrap().0;
     assert_eq!(status("/access/roles", "roleid=a&privs=VM.Monitor").await, 200);
     assert_eq!(status("/access/roles", "roleid=b&privs=VM.GuestAgent.Audit").await, 400);
@@ -167,10 +167,10 @@ async fn pve_8_has_vm_monitor_and_lacks_what_is_new_in_9() {
 
 #[tokio::test(start_paused = true)]
 async fn a_right_through_a_pool_reaches_its_storage() {
-    let Some(schema) = shared("pve/api-schema.json") else {
+    if shared("pve/api-schema.json").is_none() {
         return;
-    };
-    let sim = Sim::new(Options { api_schema: Some(schema), ..Options::default() });
+    }
+    let sim = Sim::new(options());
     let token = sim.call("POST", "/access/users/root@pam/token/split", Value::Null).await.unwrap();
     let authorization = format!("PVEAPIToken=root@pam!split={}", token["value"].as_str().unwrap());
     sim.call("POST", "/pools", json!({"poolid": "p"})).await.unwrap();
@@ -190,7 +190,7 @@ async fn a_web_root_decides_what_its_hosts_serve() {
     std::fs::create_dir(root.path().join("images.test")).unwrap();
     std::fs::write(root.path().join("images.test/a.iso"), "abc").unwrap();
     std::fs::write(root.path().join("beside"), "abc").unwrap();
-    let sim = Sim::new(Options { web_root: Some(root.path().into()), ..Options::default() });
+    let sim = Sim::new(Options { web_root: Some(root.path().into()), ..options() });
     for (url, size) in [
         ("https://images.test/a.iso?v=1", Some(3)),
         ("https://images.test/b.iso", None),
@@ -205,7 +205,7 @@ async fn a_web_root_decides_what_its_hosts_serve() {
 
 #[tokio::test]
 async fn only_the_list_of_fabrics_has_a_pending_view() {
-    let (sim, all) = (Sim::new(Options::default()), "/cluster/sdn/fabrics/fabric");
+    let (sim, all) = (Sim::new(options()), "/cluster/sdn/fabrics/fabric");
     let fabric = json!({"id": "core", "protocol": "ospf", "area": "0", "ip_prefix": "10.0.0.0/16"});
     sim.call("POST", all, fabric).await.unwrap();
     let pending = async |path: &str| sim.call("GET", path, json!({"pending": 1})).await.unwrap();

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::SendRequest;
-use pve_sim::{Listener, Options, ROOT_TOKEN, Sim};
+use pve_sim::{Listener, ROOT_TOKEN, Sim};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
+
+use crate::options;
 
 type Connection = SendRequest<Full<Bytes>>;
 
@@ -47,7 +49,7 @@ async fn send(
 
 #[tokio::test]
 async fn a_connection_lasts_until_an_error_or_its_hundredth_request() {
-    let listener = Sim::new(Options::default()).listen(0).await.unwrap();
+    let listener = Sim::new(options()).listen(0).await.unwrap();
     let mut connection = connect(&listener).await;
     assert_eq!(send(&mut connection, "/access/roles", None).await.unwrap().headers["content-encoding"], "gzip");
     let refusal = send(&mut connection, "/pools/x", None).await.unwrap();
@@ -64,7 +66,7 @@ async fn a_connection_lasts_until_an_error_or_its_hundredth_request() {
 
 #[tokio::test]
 async fn an_idle_connection_is_closed() {
-    let listener = Sim::new(Options::default()).listen(0).await.unwrap();
+    let listener = Sim::new(options()).listen(0).await.unwrap();
     let mut connection = connect(&listener).await;
     send(&mut connection, "/version", None).await.unwrap();
     tokio::time::pause();
@@ -75,7 +77,7 @@ async fn an_idle_connection_is_closed() {
 
 #[tokio::test]
 async fn only_a_small_upload_keeps_its_bytes() {
-    let sim = Sim::new(Options::default());
+    let sim = Sim::new(options());
     let listener = sim.listen(0).await.unwrap();
     for (length, kept) in [(1000, true), (5 << 20, false)] {
         let content = b"\r\n--b\r\nxyz".repeat(length / 10);

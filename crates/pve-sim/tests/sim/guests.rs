@@ -6,6 +6,8 @@ use pve_sim::{CloudInitOutcome, Options, Release, Sim, Timing};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+use crate::options;
+
 const VM: &str = "/nodes/pve/qemu/100";
 
 async fn post(sim: &Sim, path: &str, params: Value) -> Value {
@@ -18,7 +20,7 @@ async fn get(sim: &Sim, path: &str) -> Value {
 
 /// Two nodes, and a running VM with a local disk and an agent.
 async fn cluster(pve: Release, timing: Timing) -> Sim {
-    let sim = Sim::new(Options { nodes: 2, pve, timing, ..Options::default() });
+    let sim = Sim::new(Options { nodes: 2, pve, timing, ..options() });
     let vm = json!({"vmid": 100, "name": "web", "agent": 1, "scsi0": "local-lvm:8", "net0": "virtio,bridge=vmbr0"});
     post(&sim, "/nodes/pve/qemu", vm).await;
     post(&sim, &format!("{VM}/status/start"), Value::Null).await;

@@ -9,6 +9,13 @@ mod ssh;
 
 use std::path::PathBuf;
 
+use pve_sim::Options;
+
+/// The simulator's defaults, with Proxmox's API schema where the outside test data has it.
+fn options() -> Options {
+    Options { api_schema: shared("pve/api-schema.json"), ..Options::default() }
+}
+
 /// A file among the outside test data, or `None`, with a notice, where that is missing.
 fn shared(name: &str) -> Option<PathBuf> {
     let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(name);

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use pve_sim::{Options, Sim};
+use pve_sim::Sim;
 use serde_json::{Value, json};
 
-use crate::shared;
+use crate::{options, shared};
 
 fn entries(directory: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -86,7 +86,7 @@ async fn a_loaded_cluster_reads_back_its_guests_access_storage_and_settings() {
     let mut compared = 0;
     for file in files.filter(|file| file.file_name().unwrap().to_string_lossy().starts_with("after")) {
         let recorded: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-        let sim = Sim::new(Options::default());
+        let sim = Sim::new(options());
         sim.load(&recorded).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
         for (target, expected) in
             recorded.as_object().unwrap().iter().filter(|(path, _)| areas.iter().any(|area| path.starts_with(area)))

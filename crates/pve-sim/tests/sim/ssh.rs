@@ -10,6 +10,8 @@ use russh::keys::{PrivateKey, PrivateKeyWithHashAlg};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
+use crate::options;
+
 struct Trusting;
 
 impl client::Handler for Trusting {
@@ -29,7 +31,7 @@ struct Node {
 impl Node {
     async fn start() -> Self {
         let password = format!("{:032x}", fastrand::u128(..));
-        let sim = Sim::new(Options { password: Some(password.clone()), ..Options::default() });
+        let sim = Sim::new(Options { password: Some(password.clone()), ..options() });
         Self { server: sim.listen_ssh(0).await.unwrap(), sim, password }
     }
 
@@ -63,7 +65,7 @@ async fn run(session: &Handle<Trusting>, line: &str, input: &str) -> (u32, Strin
 
 #[tokio::test]
 async fn ssh_needs_a_given_password_and_a_known_credential() {
-    assert!(Sim::new(Options::default()).listen_ssh(0).await.is_err());
+    assert!(Sim::new(options()).listen_ssh(0).await.is_err());
     let node = Node::start().await;
     assert_eq!(node.sim.call("GET", "/cluster/status", Value::Null).await.unwrap()[0]["ip"], "127.0.0.1");
     assert!(!node.connect().await.authenticate_password("root", "pveform").await.unwrap().success());

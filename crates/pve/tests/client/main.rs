@@ -12,8 +12,15 @@ mod tasks;
 use pve::{Client, Config, Error, Kind, Login, Secret};
 use pve_sim::{Options, ROOT_TOKEN, Sim};
 
+/// The simulator's defaults, with Proxmox's API schema where `../shared` has it.
+fn options() -> Options {
+    let schema = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/pve/api-schema.json");
+    assert!(schema.exists() || std::env::var_os("CI").is_none(), "{} is missing", schema.display());
+    Options { api_schema: schema.exists().then_some(schema), ..Options::default() }
+}
+
 fn sim() -> Sim {
-    Sim::new(Options::default())
+    Sim::new(options())
 }
 
 fn config(endpoint: &str) -> Config {

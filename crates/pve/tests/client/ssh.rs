@@ -25,7 +25,7 @@ struct Node {
 impl Node {
     async fn new() -> Self {
         let password = format!("{:032x}", fastrand::u128(..));
-        let sim = Sim::new(Options { password: Some(password.clone()), ..Options::default() });
+        let sim = Sim::new(Options { password: Some(password.clone()), ..options() });
         Self { server: sim.listen_ssh(0).await.unwrap(), sim, password, home: TempDir::new().unwrap() }
     }
 

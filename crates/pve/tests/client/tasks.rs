@@ -11,7 +11,7 @@ use crate::*;
 const DOWNLOAD: &str = "/nodes/pve/storage/local/download-url";
 
 fn slow_sim() -> Sim {
-    let sim = Sim::new(Options { timing: Timing::Realistic, ..Options::default() });
+    let sim = Sim::new(Options { timing: Timing::Realistic, ..options() });
     sim.set_download("http://images.test/a.iso", Download::File(Blob::of_size(1 << 30)));
     sim
 }

@@ -343,8 +343,9 @@ async fn a_setting_is_taken_from_the_very_version_that_brought_it() {
         (OPTIONS, balanced, "9.1.7", "9.1.8", "9.1.8"),
         ("proxmox_realm_openid.a", realm, "9.1.9", "9.2.0", "9.2"),
     ] {
+        let sim = sim!(pve: Release::V9);
         let plan_on = async |version: &'static str| {
-            let driver = Driver::new(Sim::new(Options::default()));
+            let driver = Driver::new(sim.clone());
             driver.edit_replies(move |path, reply| {
                 if path.ends_with("/version") {
                     reply["data"]["version"] = json!(version);
