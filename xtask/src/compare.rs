@@ -1,12 +1,15 @@
 //! Runs the recorded cases on the simulator with a peer and with pveform, and hands each one's state to the other.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
 use pve_sim::Options;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
 use crate::clis::Cli;
 use crate::lab::{Cluster, Dialect, Finished, Login, Peers, Project};
@@ -30,15 +33,18 @@ pub struct Args {
     /// Seconds after which a command counts as failed
     #[arg(long, value_name = "S", default_value_t = 300)]
     cap: u64,
+    /// How many runs go at once. The peers spend most of theirs asleep.
+    #[arg(long, value_name = "N", default_value = "8")]
+    jobs: NonZeroU8,
 }
 
 /// A provider's name and binary.
 type Provider<'a> = (&'a str, &'a Path);
 
-struct Case<'a> {
+struct Case {
     folder: PathBuf,
     dialect: Dialect,
-    cli: &'a Path,
+    cli: PathBuf,
     cap: Duration,
 }
 
@@ -48,38 +54,42 @@ pub async fn run(args: Args) -> Result<()> {
         Some(binary) => binary,
         None => workspace::build_debug("pveform")?,
     };
-    let (mut passed, mut failed) = (0, 0);
-    for &dialect in Dialect::value_variants() {
+    let turns = Arc::new(Semaphore::new(args.jobs.get().into()));
+    let mut runs = JoinSet::new();
+    // Telmate's cases take the longest, so they start first.
+    for dialect in [Dialect::Telmate, Dialect::Bpg] {
         let Some(peer) = args.peers.of(dialect) else {
             continue;
         };
-        let (peer, ours) = ((dialect.name(), peer), ("pveform", pveform.as_path()));
+        let (peer, ours) = ((dialect.name(), peer.to_owned()), ("pveform", pveform.clone()));
         for name in case_names(dialect, &args.filters)? {
-            let case = Case {
-                folder: workspace::shared("cases")?.join(&name),
-                dialect,
-                cli: &cli,
-                cap: Duration::from_secs(args.cap),
-            };
-            let (theirs, own) = tokio::join!(case.run(peer, ours), case.run(ours, peer));
-            for (builder, outcome) in [(peer.0, theirs), (ours.0, own)] {
-                let faults = outcome.unwrap_or_else(|error| vec![error]);
-                let (verdict, count) = match faults.is_empty() {
-                    true => ("ok    ", &mut passed),
-                    false => ("FAILED", &mut failed),
-                };
-                *count += 1;
-                println!("{verdict} {name}, built by {builder}");
-                for fault in faults {
-                    println!("    {}", format!("{fault:#}").replace('\n', "\n        "));
-                }
+            for (builder, heir) in [(peer.clone(), ours.clone()), (ours.clone(), peer.clone())] {
+                let folder = workspace::shared("cases")?.join(&name);
+                let case = Case { folder, dialect, cli: cli.clone(), cap: Duration::from_secs(args.cap) };
+                let title = format!("{name}, built by {}", builder.0);
+                let turn = turns.clone().acquire_owned().await?;
+                runs.spawn(async move {
+                    let outcome = case.run((builder.0, &builder.1), (heir.0, &heir.1)).await;
+                    drop(turn);
+                    report(&title, &outcome.unwrap_or_else(|error| vec![error]))
+                });
             }
         }
     }
-    ensure!(passed + failed > 0, "no case was chosen: give --bpg or --telmate, and a filter that fits");
-    println!("{passed} passed, {failed} failed");
+    let verdicts = runs.join_all().await;
+    ensure!(!verdicts.is_empty(), "no case was chosen: give --bpg or --telmate, and a filter that fits");
+    let failed = verdicts.iter().filter(|passed| !**passed).count();
+    println!("{} passed, {failed} failed", verdicts.len() - failed);
     ensure!(failed == 0, "some cases failed");
     Ok(())
+}
+
+/// Prints a run's result in one piece, and says whether it passed.
+fn report(title: &str, faults: &[anyhow::Error]) -> bool {
+    let verdict = if faults.is_empty() { "ok    " } else { "FAILED" };
+    let indented = |fault| format!("\n    {}", format!("{fault:#}").replace('\n', "\n        "));
+    println!("{verdict} {title}{}", faults.iter().map(indented).collect::<String>());
+    faults.is_empty()
 }
 
 fn case_names(dialect: Dialect, filters: &[String]) -> Result<BTreeSet<String>> {
@@ -91,7 +101,7 @@ fn case_names(dialect: Dialect, filters: &[String]) -> Result<BTreeSet<String>> 
     Ok(names)
 }
 
-impl Case<'_> {
+impl Case {
     /// Applies each stage with `builder`, shows the result to `heir`, and gives every fault found.
     async fn run(&self, builder: Provider<'_>, heir: Provider<'_>) -> Result<Vec<anyhow::Error>> {
         let cluster = Cluster::start(Options {
@@ -105,7 +115,7 @@ impl Case<'_> {
             cluster.sim.call_each(&read_json(&setup)?).await?;
             cluster.await_list(|guest| guest["status"] != "unknown").await?;
         }
-        let project = Project::new(self.cli)?;
+        let project = Project::new(&self.cli)?;
         project.connect(&cluster.settings(self.dialect, Login::Password))?;
 
         let mut faults = Vec::new();
@@ -122,8 +132,10 @@ impl Case<'_> {
                 break;
             }
             note(matches_recording(&cluster, &self.folder.join(recorded)).await);
-            note(self.plans_empty(&project, builder, builder).await);
-            note(self.hand_over(&cluster, &project, builder, heir).await);
+            let own_plan = self.plans_empty(&project, builder, builder).await;
+            let settles = own_plan.is_ok();
+            note(own_plan);
+            note(self.hand_over(&cluster, &project, builder, heir, settles).await);
         }
         Ok(faults)
     }
@@ -136,12 +148,14 @@ impl Case<'_> {
     }
 
     /// `heir` plans empty on `builder`'s state and rewrites it with no write to Proxmox, and `builder` takes it back.
+    /// That last step is asked only of a builder that `settles`, with an empty plan on its own state.
     async fn hand_over(
         &self,
         cluster: &Cluster,
         project: &Project,
         builder: Provider<'_>,
         heir: Provider<'_>,
+        settles: bool,
     ) -> Result<()> {
         let state = read(&project.state_file())?;
         cluster.sim.take_requests();
@@ -154,7 +168,7 @@ impl Case<'_> {
             if let Some(write) = requests.iter().find(|request| request.is_write()) {
                 anyhow::bail!("{} wrote to Proxmox: {write}", heir.0);
             }
-            self.plans_empty(project, builder, heir).await
+            if settles { self.plans_empty(project, builder, heir).await } else { Ok(()) }
         }
         .await;
         std::fs::write(project.state_file(), state)?;
