@@ -49,7 +49,8 @@ pub struct Spec {
     pub owned: BTreeSet<&'static str>,
     /// Slots that are not emptied while they hold another guest's volume.
     pub spares_foreign: BTreeSet<String>,
-    /// Keys that are written in our spelling, even over another or an absence that means the same.
+    /// Keys that are written in our spelling, even over another or an absence that means the same. A volume's
+    /// option is named as in `rootfs.replicate`.
     pub spelled_out: BTreeSet<&'static str>,
     /// Further parameters of the call that makes a guest, unless that is a clone.
     pub at_creation: BTreeMap<&'static str, String>,

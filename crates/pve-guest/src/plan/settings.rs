@@ -11,7 +11,7 @@ pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<
         let (current, literal) = (guest.get(key), spec.spelled_out.contains(key.as_str()));
         match want {
             Want::Keep => {}
-            Want::Absent if keys::same(kind, key, None, current, None) => {}
+            Want::Absent if current.is_none() || !literal && keys::same(kind, key, None, current, None) => {}
             Want::Absent => work.edit.put(key, None),
             Want::Set(Setting::Text(text))
                 if current == Some(text) || !literal && keys::same(kind, key, None, current, Some(text)) => {}

@@ -18,7 +18,7 @@ const FIXED: [&str; 3] = ["efitype", "pre-enrolled-keys", "version"];
 pub(super) fn compare(spec: &Spec, guest: &Observed, work: &mut Work) -> Result<(), Problem> {
     let wanted = wanted_slots(spec, guest)?;
     for (slot, want) in &wanted {
-        let mut slot = Slot { name: slot, guest, work };
+        let mut slot = Slot { name: slot, spec, guest, work };
         match (want, guest.drive(slot.name)) {
             (Want::Absent, Some(drive))
                 if spec.spares_foreign.contains(slot.name)
@@ -153,6 +153,7 @@ fn relocation<'a>(drive: &'a Drive, volume: &'a Volume) -> Option<&'a str> {
 
 struct Slot<'a> {
     name: &'a str,
+    spec: &'a Spec,
     guest: &'a Observed,
     work: &'a mut Work,
 }
@@ -220,7 +221,7 @@ impl Slot<'_> {
 
         let mut properties = keys::parse(self.guest.place.kind, self.name, "");
         self.name_volume(&mut properties, &name)?;
-        merge(self.guest.place.kind, self.name, &mut properties, &volume.options)?;
+        self.merge_options(&mut properties, volume)?;
         match (&volume.content, &volume.format) {
             (Content::Medium(_), _) => put(self.name, &mut properties, "media", "cdrom")?,
             (Content::Own | Content::CloudInit, Some(format)) => put(self.name, &mut properties, "format", format)?,
@@ -252,7 +253,7 @@ impl Slot<'_> {
 
     fn adapt(&mut self, drive: &Drive, volume: &Volume) -> Result<(), Problem> {
         let mut properties = drive.properties.clone();
-        let mut changed = merge(self.guest.place.kind, self.name, &mut properties, &volume.options)?;
+        let mut changed = self.merge_options(&mut properties, volume)?;
         match &volume.content {
             Content::Medium(medium) if *medium != drive.volume => {
                 self.name_volume(&mut properties, medium)?;
@@ -276,6 +277,19 @@ impl Slot<'_> {
             self.work.edit.put(self.name, Some(properties.to_string()));
         }
         Ok(())
+    }
+
+    /// Brings the volume's options into `properties`, and says whether anything changed.
+    fn merge_options(&self, properties: &mut PropertyString, volume: &Volume) -> Result<bool, Problem> {
+        let mut changed = merge(self.guest.place.kind, self.name, properties, &volume.options)?;
+        for (name, value) in &volume.options {
+            let literal = self.spec.spelled_out.contains(format!("{}.{name}", self.name).as_str());
+            if let Some(value) = value.as_deref().filter(|_| literal && properties.get(name).is_none()) {
+                put(self.name, properties, name, value)?;
+                changed = true;
+            }
+        }
+        Ok(changed)
     }
 
     fn relocate(&mut self, drive: &Drive, volume: &Volume) -> Result<(), Problem> {

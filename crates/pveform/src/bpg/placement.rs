@@ -96,6 +96,17 @@ pub fn plan_node(cx: &Context, plan: &mut Plan, memory: &Memory) {
     }
 }
 
+/// As with bpg, a list or map that is taken out becomes empty, since `length` and `for` refuse a null.
+pub fn plan_emptied(plan: &mut Plan, attributes: &[&str]) {
+    for name in attributes {
+        match (&plan.prior[*name], &plan.planned[*name]) {
+            (Value::List(_), Value::Null) => plan.planned.set(*name, Value::List(Vec::new())),
+            (Value::Map(_), Value::Null) => plan.planned.set(*name, Value::empty()),
+            _ => {}
+        }
+    }
+}
+
 /// A template is never started, and has no way back.
 pub fn plan_template(plan: &mut Plan) -> Result<()> {
     if plan.prior["template"].is_true() && plan.planned["template"].is_zero() && plan.replace.is_empty() {

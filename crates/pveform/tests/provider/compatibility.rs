@@ -1,5 +1,6 @@
 //! Behaviour that bpg's users rely on, and the example in the simulator's guide.
 
+use crate::container::{self, CT, container};
 use crate::harness::*;
 use crate::vm::{VM, vm};
 
@@ -125,4 +126,110 @@ async fn a_controller_without_a_fabric_is_looked_up_with_an_empty_one() {
     driver.apply(&format!("{name}.a"), &config).await;
     let found = driver.data(name, &json!({"id": "main"})).await.unwrap();
     assert_eq!(found["fabric"], "");
+}
+
+/// bpg reads a root volume with no `replicate` as having it off, and would plan a change after a switch back.
+#[tokio::test(start_paused = true)]
+async fn replicating_a_root_volume_is_spelled_out() {
+    let root = |replicate: bool| container(json!({"started": false, "disk": [{"replicate": replicate}]}));
+    for stages in [&[true][..], &[false, true], &[true, false, true]] {
+        let driver = Driver::new(sim!());
+        for replicate in stages {
+            driver.apply(CT, &root(*replicate)).await;
+        }
+        let rootfs = container::setting(&driver.sim, "rootfs");
+        assert!(rootfs.contains("replicate=1"), "{rootfs} after {stages:?}");
+        driver.forget(CT);
+        assert_eq!(driver.import(CT, "pve/100").await.unwrap()["disk"][0]["replicate"], true);
+    }
+}
+
+/// bpg misreads the absence of these keys too.
+#[tokio::test(start_paused = true)]
+async fn a_new_containers_console_is_spelled_out() {
+    let driver = Driver::new(sim!());
+    driver.apply(CT, &container(json!({}))).await;
+    assert_eq!(container::setting(&driver.sim, "console"), "1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn defaults_that_are_written_in_a_vms_cpu_are_spelled_out() {
+    let bare = json!({"node_name": "pve", "id": 100});
+    let written = merged(&bare, &json!({"cpu": {"cores": 1, "sockets": 1, "numa": false, "limit": 0}}));
+    for stages in [&[&written][..], &[&bare, &written]] {
+        let driver = Driver::new(sim!());
+        for config in stages {
+            driver.apply("proxmox_vm.a", config).await;
+        }
+        let stored = ["cores", "sockets", "numa", "cpulimit"].map(|key| container::setting(&driver.sim, key));
+        assert_eq!(stored, ["1", "1", "0", "0"]);
+        driver.apply("proxmox_vm.a", &bare).await;
+        let stored = ["cores", "sockets", "numa", "cpulimit"].map(|key| container::setting(&driver.sim, key));
+        assert_eq!(stored, [""; 4]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guests_list_or_map_that_is_removed_is_empty_and_not_null() {
+    for (address, bare, name, value, empty) in [
+        (CT, container(json!({})), "environment_variables", json!({"A": "b"}), json!({})),
+        (CT, container(json!({})), "tags", json!(["web"]), json!([])),
+        (VM, vm(json!({})), "tags", json!(["web"]), json!([])),
+    ] {
+        let driver = Driver::new(sim!(pve: Release::V9));
+        driver.apply(address, &merged(&bare, &json!({name: value}))).await;
+        assert_eq!(driver.apply(address, &bare).await[name].to_json(), empty, "{name} of {address}");
+        assert_eq!(driver.refresh(address).await.unwrap()[name].to_json(), empty, "{name} of {address}");
+        assert_eq!(container::setting(&driver.sim, "env") + &container::setting(&driver.sim, "tags"), "");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_container_template_gives_linked_clones() {
+    let driver = Driver::new(sim!());
+    driver.apply(&format!("{CT}_source"), &container(json!({"vm_id": 9000, "template": true}))).await;
+    driver.apply(CT, &json!({"node_name": "pve", "vm_id": 100, "clone": [{"vm_id": 9000, "full": false}]})).await;
+    assert!(driver.sim.guest(9000).unwrap().config["rootfs"].starts_with("local-lvm:base-9000-disk-0"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dns_block_that_is_emptied_can_still_be_referred_to() {
+    let driver = Driver::new(sim!());
+    let within = |domain: &str| container(json!({"initialization": [{"dns": [{"domain": domain}]}]}));
+    driver.apply(CT, &within("example.test")).await;
+    assert_eq!(driver.apply(CT, &within("")).await["initialization"][0]["dns"][0]["domain"], "");
+    assert_eq!(container::setting(&driver.sim, "searchdomain"), "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn untidy_input_that_bpg_refuses_gives_what_the_tidy_input_gives() {
+    let hotplug = |list: &str| vm(json!({"started": false, "hotplug": list}));
+    let notes = |text: Option<&str>| json!({"node_name": "pve", "description": text});
+    let bridge = |vids: &str| json!({"node_name": "pve", "name": "vmbr1", "vlan_aware": true, "vids": vids});
+    let (node, node_path) = ("proxmox_node_config.a", "/nodes/pve/config");
+    let (vmbr, vmbr_path) = ("proxmox_network_linux_bridge.a", "/nodes/pve/network/vmbr1");
+    for (address, typed, tidy, path, key) in [
+        (VM, hotplug("disk,usb,disk"), hotplug("disk,usb"), "/nodes/pve/qemu/100/config", "hotplug"),
+        (node, notes(Some("Notes\n")), notes(Some("Notes")), node_path, "description"),
+        (node, notes(Some("")), notes(None), node_path, "description"),
+        (vmbr, bridge("2,3,4"), bridge("2 3 4"), vmbr_path, "bridge_vids"),
+    ] {
+        let [driver, other] = [Driver::new(sim!()), Driver::new(sim!())];
+        driver.apply(address, &typed).await;
+        other.apply(address, &tidy).await;
+        let stored = get(&other.sim, path).await[key].take();
+        assert_eq!(get(&driver.sim, path).await[key], stored, "{typed}");
+        driver.apply(address, &tidy).await;
+        assert_eq!(get(&driver.sim, path).await[key], stored, "{typed}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn dhcp_may_hand_out_a_name_server_beyond_its_subnet() {
+    let driver = Driver::new(sim!());
+    driver.apply("proxmox_sdn_zone_simple.a", &json!({"id": "zone"})).await;
+    driver.apply("proxmox_sdn_vnet.a", &json!({"id": "lan", "zone": "zone"})).await;
+    let subnet = json!({"vnet": "lan", "cidr": "192.0.2.0/24", "dhcp_dns_server": "198.51.100.53"});
+    driver.apply("proxmox_sdn_subnet.a", &subnet).await;
+    assert_eq!(get(&driver.sim, "/cluster/sdn/vnets/lan/subnets").await[0]["dhcp-dns-server"], "198.51.100.53");
 }

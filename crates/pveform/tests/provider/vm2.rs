@@ -83,6 +83,7 @@ async fn a_vm_owns_its_drives_and_becomes_a_template_in_place() {
             let expected = json!({
                 "id": 100, "node_name": "pve", "name": "", "description": "", "status": "stopped", "template": true,
                 "tags": ["a"], "vga": {"clipboard": "vnc"}, "cdrom": {"ide2": {"file_id": "none"}},
+                "cpu": {"flags": [], "sockets": 1},
             });
             assert_eq!(read.to_json(), expected);
         }

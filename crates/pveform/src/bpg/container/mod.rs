@@ -65,6 +65,7 @@ impl Dialect for Container {
             let table = &cx.definition().table;
             binding::leave_untouched(table, &plan.config, &plan.prior, &mut plan.planned);
         }
+        placement::plan_emptied(plan, &["tags", "environment_variables"]);
         identity::adjust(plan);
         network::adjust(plan);
         volumes::adjust_root(plan);
@@ -104,6 +105,8 @@ impl Dialect for Container {
     fn complete(&self, spec: &mut Spec, prior: &Value, planned: &Value, _config: &Value, _id: Option<VmId>) {
         origin::complete(spec, prior, planned);
         network::complete(spec, prior, planned);
+        // Without this key, bpg would plan to remove a `console` block at every run after a switch back.
+        spec.spelled_out.extend(prior.is_null().then_some("console"));
         // As with bpg, these stay pending unless something else restarts the container.
         let remounts = prior["disk"][0]["mount_options"].items() != planned["disk"][0]["mount_options"].items();
         let patient = ["features", "arch"].into_iter().chain((!remounts).then_some("rootfs"));

@@ -116,6 +116,10 @@ pub fn lower(table: &Table, state: &Value, earlier: &Value, spec: &mut Spec) -> 
             size: size.map(if lenient { Extent::AtLeast } else { Extent::Exactly }),
             ..with_options(root_table, root, was, &["acl", "replicate"])?
         };
+        // bpg takes its absence for false, where Proxmox takes it for true.
+        if root["replicate"].is_true() && !was["replicate"].is_true() {
+            spec.spelled_out.insert("rootfs.replicate");
+        }
         spec.volumes.insert("rootfs".to_owned(), Want::Set(volume));
     }
 

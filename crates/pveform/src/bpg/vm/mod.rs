@@ -80,6 +80,7 @@ impl Dialect for Vm {
         {
             plan.planned.set("machine", &plan.prior["machine"]);
         }
+        placement::plan_emptied(plan, &["tags"]);
         drives::adjust(cx, plan, memory);
         cloud_init::adjust(plan, memory);
         placement::plan_template(plan)

@@ -112,6 +112,10 @@ impl Dialect for Vm {
             restart: Restart::Refused { because: "this type of resource never restarts a VM".to_owned() },
             ..Spec::default()
         };
+        // bpg reads these as they are stored, so it tells a default that is written from one that is left out.
+        if *self == Self::Blank {
+            spec.spelled_out.extend(["cores", "sockets", "numa", "cpulimit"]);
+        }
         settings::lower(table, state, &mut spec)?;
         slots::lower(table, state, &mut spec)?;
         Ok(spec)

@@ -110,6 +110,6 @@ async fn the_root_keeps_what_its_block_leaves_out() {
     let root = |settings: Json| container(json!({"started": false, "disk": settings}));
     driver.apply(CT, &root(json!([{"size": 6, "replicate": true}]))).await;
     driver.apply(CT, &root(json!([{}]))).await;
-    assert_eq!(setting(sim, "rootfs"), "local-lvm:vm-100-disk-0,size=6G,replicate=0");
+    assert_eq!(setting(sim, "rootfs"), "local-lvm:vm-100-disk-0,replicate=0,size=6G");
     driver.assert_no_changes(CT, &root(Json::Null)).await;
 }
