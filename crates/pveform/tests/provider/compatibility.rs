@@ -233,3 +233,38 @@ async fn dhcp_may_hand_out_a_name_server_beyond_its_subnet() {
     driver.apply("proxmox_sdn_subnet.a", &subnet).await;
     assert_eq!(get(&driver.sim, "/cluster/sdn/vnets/lan/subnets").await[0]["dhcp-dns-server"], "198.51.100.53");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_zones_exit_nodes_stay_until_they_are_written_as_empty() {
+    let (driver, address) = (Driver::new(sim!()), "proxmox_sdn_zone_evpn.a");
+    driver.apply("proxmox_sdn_controller_evpn.a", &json!({"id": "main", "asn": 65000, "peers": ["192.0.2.1"]})).await;
+    let zone = json!({"id": "routed", "controller": "main", "vrf_vxlan": 4000});
+    for (settings, exits) in [
+        (json!({"exit_nodes": ["pve"]}), json!("pve")),
+        (json!({"mtu": 1450}), json!("pve")),
+        (json!({"exit_nodes": []}), Json::Null),
+    ] {
+        driver.apply(address, &merged(&zone, &settings)).await;
+        assert_eq!(get(&driver.sim, "/cluster/sdn/zones/routed").await["exitnodes"], exits, "{settings}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_without_its_write_only_value_leaves_the_secret_alone() {
+    let plugin = json!({"plugin": "dns", "api": "cf"});
+    let server = json!({"name": "influx", "type": "influxdb", "server": "influx.test", "port": 8086});
+    for (address, bare, name, secret, key) in [
+        ("proxmox_acme_dns_plugin.a", plugin, "data_wo", json!({"CF_Token": "secret"}), "data"),
+        ("proxmox_metrics_server.a", server, "influx_token_wo", json!("secret"), "token"),
+    ] {
+        let driver = Driver::new(sim!());
+        let versioned = |version: u32| merged(&bare, &json!({format!("{name}_version"): version}));
+        driver.apply(address, &merged(&versioned(1), &json!({name: secret}))).await;
+        driver.sim.take_requests();
+        driver.assert_no_changes(address, &versioned(1)).await;
+        driver.apply(address, &versioned(2)).await;
+        for write in driver.sim.take_requests().iter().filter(|request| request.is_write()) {
+            assert!(!write.to_string().contains(key), "{write}");
+        }
+    }
+}
