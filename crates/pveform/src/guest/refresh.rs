@@ -1,6 +1,9 @@
 //! Reads a guest into its state.
 
-use pve_guest::{Answer, Guests, Observed};
+use std::pin::pin;
+
+use futures_util::future::{Either, select};
+use pve_guest::{Answer, Guests, Observed, Place};
 
 use super::{Memory, Operation};
 use crate::prelude::*;
@@ -10,16 +13,7 @@ impl Operation<'_> {
         let mut memory = Memory::load(private);
         let just_imported = memory.imported && memory.seen.is_none();
         let (guests, place) = (self.guests(state)?, self.dialect.place(state)?);
-        let read = async {
-            if self.dialect.shows_pending(state) { guests.find(&place).await } else { guests.refresh(&place).await }
-        };
-        let read = match self.dialect.read_limit(state) {
-            Some(limit) => {
-                let waiter = guests.client().waiter().with_timeout(limit);
-                waiter.guard("its configuration", read).await.flatten()
-            }
-            None => read.await,
-        };
+        let (read, answer) = self.read_and_ask(&guests, &place, state, &memory).await;
         let mut guest = match read {
             Ok(Some(guest)) if memory.owns(&guest) => guest,
             // It may yet get the description that proves it ours.
@@ -52,7 +46,7 @@ impl Operation<'_> {
         }
         let mut found = self.lift(&shown, state, just_imported);
         self.refresh_ha(&guests, &guest, &mut found, just_imported).await?;
-        self.refresh_addresses(&guests, &guest, &mut found, &mut memory).await;
+        self.refresh_addresses(&guests, &guest, &mut found, &mut memory, answer).await;
         let configured =
             memory.node.get_or_insert_with(|| if just_imported { guest.place.node.clone() } else { place.node });
         memory.moved |= *configured != guest.place.node;
@@ -61,6 +55,42 @@ impl Operation<'_> {
         memory.restart_cut_short &= !guest.running;
         memory.store(private);
         Ok(Some(found))
+    }
+
+    /// Reads the guest. One that gave its addresses last time is asked for them meanwhile, which saves a round trip.
+    async fn read_and_ask(
+        &self,
+        guests: &Guests,
+        place: &Place,
+        state: &Value,
+        memory: &Memory,
+    ) -> (pve::Result<Option<Observed>>, Option<Answer>) {
+        let read = async {
+            if self.dialect.shows_pending(state) { guests.find(place).await } else { guests.refresh(place).await }
+        };
+        let read = async {
+            let Some(limit) = self.dialect.read_limit(state) else { return read.await };
+            guests.client().waiter().with_timeout(limit).guard("its configuration", read).await.flatten()
+        };
+        let is_asked_here = |guest: &Observed| guest.place == *place && self.is_asked(state, guest);
+        let Some(seen) = memory.seen.as_ref().filter(|seen| memory.answered == Some(true) && is_asked_here(seen))
+        else {
+            return (read.await, None);
+        };
+        let still_applies = |read: &pve::Result<_>| matches!(read, Ok(Some(guest)) if is_asked_here(guest));
+        match select(pin!(read), pin!(guests.glance(seen, true))).await {
+            Either::Left((read, question)) if still_applies(&read) => (read, Some(question.await)),
+            Either::Left((read, _)) => (read, None),
+            Either::Right((answer, read)) => {
+                let read = read.await;
+                let answer = still_applies(&read).then_some(answer);
+                (read, answer)
+            }
+        }
+    }
+
+    fn is_asked(&self, state: &Value, guest: &Observed) -> bool {
+        guest.running && guest.reports_addresses() && self.dialect.address_wait(state, &Value::Null, guest).is_some()
     }
 
     pub(super) fn lift(&self, guest: &Observed, shape: &Value, everything: bool) -> Value {
@@ -78,16 +108,27 @@ impl Operation<'_> {
     }
 
     /// Asks once. A running guest that does not answer keeps the addresses that it had.
-    async fn refresh_addresses(&self, guests: &Guests, guest: &Observed, state: &mut Value, memory: &mut Memory) {
+    async fn refresh_addresses(
+        &self,
+        guests: &Guests,
+        guest: &Observed,
+        state: &mut Value,
+        memory: &mut Memory,
+        answer: Option<Answer>,
+    ) {
         let had_addresses = self.names.addresses.first().is_some_and(|name| !state[*name].is_zero());
         let reports = guest.running && guest.reports_addresses();
         if !reports || self.names.addresses.first().is_some_and(|name| state[*name].is_null()) {
             self.dialect.show_addresses(state, guest, None);
         }
-        if !reports || self.dialect.address_wait(state, &Value::Null, guest).is_none() {
+        if !self.is_asked(state, guest) {
             return;
         }
-        let why = match guests.glance(guest, memory.answered.unwrap_or(had_addresses)).await {
+        let answer = match answer {
+            Some(answer) => answer,
+            None => guests.glance(guest, memory.answered.unwrap_or(had_addresses)).await,
+        };
+        let why = match answer {
             Answer::Given(addresses) => {
                 memory.answered = Some(true);
                 return self.dialect.show_addresses(state, guest, Some(&addresses));

@@ -90,3 +90,19 @@ async fn a_lone_container_is_not_kept_waiting_for_a_crowd() {
     let questions = driver.sim.requests().iter().filter(|request| request.is("GET", "*/interfaces")).count();
     assert!((10..30).contains(&questions), "{questions} questions");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_is_asked_for_its_addresses_while_it_is_read() {
+    let (driver, fleet) = (Driver::new(sim!()), containers(1, 1, STATIC));
+    driver.try_apply_all(&fleet).await.unwrap();
+    driver.sim.set_latency(std::time::Duration::from_millis(30));
+    driver.sim.take_requests();
+    assert_eq!(driver.refresh(&fleet[0].0).await.unwrap()["ipv4"]["eth0"], "192.0.2.7");
+    let paths: Vec<_> = driver.sim.take_requests().into_iter().map(|request| request.path).collect();
+    let position = |end| paths.iter().position(|path| path.ends_with(end)).unwrap();
+    assert!(position("/interfaces") < position("/config"), "{paths:?}");
+
+    driver.sim.call("POST", "/nodes/pve/lxc/1000/status/stop", Json::Null).await.unwrap();
+    assert!(driver.refresh(&fleet[0].0).await.unwrap()["ipv4"].is_zero());
+    assert_eq!(driver.take_warnings(), [""; 0]);
+}
