@@ -162,17 +162,21 @@ impl Workload {
     /// [`AGENT_BOOT`]. Small objects are reckoned as a whole.
     pub fn least_work(self, dialect: Dialect) -> &'static [Duration] {
         use {Action::*, Objects::*};
+        let shows_addresses = dialect == Dialect::Bpg;
         match (self.action, self.objects) {
             (Validate, _) | (_, Small) => &[],
             (Create, Clones(Agent::Answers)) => &[LINKED_CLONE, RESIZE, WORKER_REQUEST, START, AGENT_BOOT, DHCP_LEASE],
             (Create, Clones(_)) => &[LINKED_CLONE, RESIZE, WORKER_REQUEST, START],
             (Create, PooledVms) => &[CREATE_VM],
-            (Create, Containers(Address::Leased)) => &[CREATE_CONTAINER, START, DHCP_LEASE],
-            (Create, Containers(_)) => &[CREATE_CONTAINER, START],
+            // The request that creates a container can start it too, and another asks for its address.
+            (Create, Containers(Address::Leased)) => {
+                &[WORKER_REQUEST, CREATE_CONTAINER, START, DHCP_LEASE, WORKER_REQUEST]
+            }
+            (Create, Containers(_)) if shows_addresses => &[WORKER_REQUEST, CREATE_CONTAINER, START, WORKER_REQUEST],
+            (Create, Containers(_)) => &[WORKER_REQUEST, CREATE_CONTAINER, START],
             (Create, Image) => &[SMALL_TASK],
             (Plan, Clones(Agent::Answers)) => &[PROXY_REQUEST, WORKER_REQUEST],
-            // Only bpg's containers show their addresses.
-            (Plan, Containers(_)) if dialect == Dialect::Bpg => &[PROXY_REQUEST, WORKER_REQUEST],
+            (Plan, Containers(_)) if shows_addresses => &[PROXY_REQUEST, WORKER_REQUEST],
             (Plan, _) => &[PROXY_REQUEST],
             (Edit, _) => &[PROXY_REQUEST, WORKER_REQUEST],
             (Restart, _) => &[WORKER_REQUEST, SHUTDOWN, START, AGENT_BOOT, DHCP_LEASE],
