@@ -26,6 +26,7 @@ mod plan;
 mod power;
 mod problem;
 mod read;
+mod relabel;
 mod seed;
 mod snapshots;
 mod spec;

@@ -9,13 +9,13 @@ use crate::wait::LONGEST_PAUSE;
 const BRISK: Duration = Duration::from_millis(40);
 /// Until a task of the kind has ended, and whenever the looks have outrun the tasks.
 const LEISURELY: Duration = Duration::from_millis(160);
-const LOOKS_PER_TASK: usize = 2;
+const LOOKS_PER_TASK: f64 = 2.25;
 
 #[derive(Default)]
 pub(super) struct Pace {
     /// The shortest time that each kind of task has taken in this run.
     shortest: HashMap<String, Duration>,
-    brisk_looks_left: usize,
+    brisk_looks_left: f64,
 }
 
 impl Pace {
@@ -24,7 +24,7 @@ impl Pace {
     }
 
     pub fn note_look(&mut self) {
-        self.brisk_looks_left = self.brisk_looks_left.saturating_sub(1);
+        self.brisk_looks_left = (self.brisk_looks_left - 1.0).max(0.0);
     }
 
     pub fn note_end(&mut self, kind: &str, took: Duration) {
@@ -32,7 +32,7 @@ impl Pace {
     }
 
     pub fn interval(&self, kind: &str, wait: &Wait) -> Duration {
-        match self.shortest.get(kind).filter(|_| self.brisk_looks_left > 0) {
+        match self.shortest.get(kind).filter(|_| self.brisk_looks_left > 0.0) {
             None => wait.interval().max(LEISURELY),
             Some(shortest) => {
                 let too_early_by = shortest.saturating_sub(wait.elapsed());

@@ -105,15 +105,24 @@ impl Operation<'_> {
                 "It was deleted after the plan was made. Plan again.",
             )
         };
-        let mut guest = self.find(guests, &change.prior, memory).await?.ok_or_else(gone)?;
-        self.keep_hidden_pool(guests, &mut guest, &change.prior).await?;
         let mut spec = self.update_spec(&change.prior, &change.planned, &change.config, memory)?;
         if !memory.stop_announced && matches!(spec.restart, Restart::Allowed { .. }) {
             spec.restart = Restart::Refused { because: "the plan did not announce that".to_owned() };
         }
-
-        memory.seeded |= spec.seed.value().is_some();
-        let outcome = guests.converge(&mut guest, spec).await;
+        let relabelled = match &memory.seen {
+            Some(seen) if seen.place == place && memory.recognise(seen).is_ok() => guests.relabel(seen, &spec).await,
+            _ => None,
+        };
+        let (guest, outcome) = match relabelled {
+            Some(guest) => (guest, Ok(())),
+            None => {
+                let mut guest = self.find(guests, &change.prior, memory).await?.ok_or_else(gone)?;
+                self.keep_hidden_pool(guests, &mut guest, &change.prior).await?;
+                memory.seeded |= spec.seed.value().is_some();
+                let outcome = guests.converge(&mut guest, spec).await;
+                (guest, outcome)
+            }
+        };
         memory.uuid = guest.uuid();
         memory.seen = Some(guest.for_planning());
         memory.restart_cut_short = outcome.is_err() && (memory.stop_announced || memory.restart_cut_short);

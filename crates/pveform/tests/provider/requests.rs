@@ -1,8 +1,8 @@
 //! How many requests a fleet costs. The limits are what bpg sends for the same jobs in the benchmark.
 
-use crate::container::container;
+use crate::container::{CT, container};
 use crate::harness::*;
-use crate::vm::{disk, template_on};
+use crate::vm::{VM, disk, is_running, setting, template_on, vm};
 
 const LANES: usize = 10;
 /// How many guests, on how many nodes.
@@ -105,4 +105,33 @@ async fn a_guest_is_asked_for_its_addresses_while_it_is_read() {
     driver.sim.call("POST", "/nodes/pve/lxc/1000/status/stop", Json::Null).await.unwrap();
     assert!(driver.refresh(&fleet[0].0).await.unwrap()["ipv4"].is_zero());
     assert_eq!(driver.take_warnings(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn new_labels_cost_a_write_between_two_reads() {
+    let driver = Driver::new(sim!());
+    for (address, config) in [(VM, vm(json!({}))), (CT, container(json!({"vm_id": 101})))] {
+        driver.apply(address, &config).await;
+        for labels in [json!({"description": "new", "tags": ["a"]}), json!({"tags": ["a"]})] {
+            driver.sim.take_requests();
+            driver.try_apply(address, &merged(&config, &labels)).await.unwrap();
+            let requests = driver.sim.take_requests();
+            assert_eq!(requests.iter().filter(|request| request.is_write()).count(), 1);
+            assert!(!requests.iter().any(|request| request.is("GET", "*/status/current")), "{address} {labels}");
+            driver.assert_no_changes(address, &merged(&config, &labels)).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn relabelling_by_an_old_plan_leaves_the_power_as_it_is_now() {
+    for fault in [None, Some(Fault::ReplyLost), Some(Fault::TimedOut)] {
+        let driver = Driver::new(sim!());
+        driver.apply(VM, &vm(json!({"started": false}))).await;
+        let planned = driver.plan(VM, &vm(json!({"started": false, "description": "new"}))).await;
+        driver.sim.call("POST", "/nodes/pve/qemu/100/status/start", Json::Null).await.unwrap();
+        fault.into_iter().for_each(|fault| driver.sim.inject(On::request("PUT", "*/config"), fault));
+        driver.apply_saved(VM, planned).await.unwrap();
+        assert_eq!((setting(&driver.sim, "description").await.trim(), is_running(&driver.sim)), ("new", true));
+    }
 }

@@ -103,6 +103,11 @@ impl Driver {
         all(stream::iter(applies).buffer_unordered(lanes).collect().await).map(drop)
     }
 
+    /// Applies a plan that was made earlier.
+    pub async fn apply_saved(&self, address: &str, planned: Planned) -> Outcome<()> {
+        self.carry_out(&self.start().await?, address, planned).await
+    }
+
     /// Refreshes and plans. Unlike a real plan, it saves the refreshed state.
     pub async fn plan(&self, address: &str, config: &Json) -> Planned {
         self.try_plan(address, config).await.unwrap()
