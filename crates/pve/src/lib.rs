@@ -41,7 +41,7 @@ pub use task::Finished;
 pub use tls::{Authority, Fingerprint, MinTls, Tls};
 pub use tokio_util::sync::CancellationToken;
 pub use upload::{Content, stored_name};
-pub use wait::{Wait, Waiter};
+pub use wait::{Shortest, Wait, Waiter};
 pub use web::{Stamp, WebFile};
 
 /// Locks state that stays consistent even if a holder panicked.

@@ -113,3 +113,19 @@ impl Wait {
         (self.elapsed() / PAUSES_PER_WAIT).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
     }
 }
+
+/// The shortest time that waits of one kind have taken, before which a look is hardly worth its request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shortest(Option<Duration>);
+
+impl Shortest {
+    pub fn note(&mut self, took: Duration) {
+        self.0 = Some(self.0.map_or(took, |shortest| shortest.min(took)));
+    }
+
+    /// How long after its start a wait first looks, if one has ended. That is a little early, or a slow first wait
+    /// would set the pace for good.
+    pub fn first_look(self) -> Option<Duration> {
+        self.0.map(|shortest| shortest.mul_f64(0.95))
+    }
+}

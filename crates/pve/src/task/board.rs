@@ -55,10 +55,7 @@ impl Board {
         }
         let listing = latest.borrow();
         match listing.tasks.get(&task.to_string()) {
-            Some(Some(status)) => {
-                lock(pace).note_end(&task.kind, wait.elapsed());
-                Entry::Ended(status.clone())
-            }
+            Some(Some(status)) => Entry::Ended(status.clone()),
             Some(None) => Entry::Running,
             // The list is older than the task.
             None if listing.asked.is_some_and(|asked| asked.elapsed() > wait.elapsed()) => Entry::Running,

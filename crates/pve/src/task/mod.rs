@@ -18,7 +18,8 @@ use pace::Pace;
 use crate::client::wrong_type;
 use crate::{Client, Error, Kind, Lenient, Params, Path, Result, Upid, lock, path};
 
-/// Once this many tasks have been awaited at once, the rest of the run follows its tasks through a shared list.
+/// Once this many tasks have been awaited at once, or a kind of task comes round again, the rest of the run follows its
+/// tasks through a shared list.
 const CROWD: usize = 3;
 /// A node that goes down leaves its tasks running in the cluster's list, so each is asked about this often too.
 const TRUST_IN_LISTS: Duration = Duration::from_secs(10);
@@ -140,19 +141,20 @@ impl Client {
     async fn exit_status(&self, task: &Upid) -> Result<String> {
         let tasks = &self.inner.tasks;
         let awaited = tasks.awaited.clone();
-        tasks.crowded.fetch_or(Arc::strong_count(&awaited) > CROWD, Ordering::Relaxed);
+        let is_one_of_many = Arc::strong_count(&awaited) > CROWD || lock(&tasks.pace).knows(&task.kind);
+        tasks.crowded.fetch_or(is_one_of_many, Ordering::Relaxed);
         lock(&tasks.pace).note_start();
         let path = task_path(task).sub("status");
         let mut wait = self.waiter().start("a task");
         let mut answered = Instant::now();
-        loop {
+        let status = loop {
             if tasks.crowded.load(Ordering::Relaxed) && answered.elapsed() < TRUST_IN_LISTS {
                 let hidden = tasks.cluster_is_hidden.load(Ordering::Relaxed);
                 let scope = if hidden { Scope::Node(task.node.clone()) } else { Scope::Cluster };
                 let board = lock(&tasks.boards).entry(scope.clone()).or_default().clone();
                 match board.next(self, &scope, task, &wait).await {
                     Entry::Running => continue,
-                    Entry::Ended(status) => return Ok(status),
+                    Entry::Ended(status) => break status,
                     Entry::NoList if !hidden => {
                         tasks.cluster_is_hidden.store(true, Ordering::Relaxed);
                         continue;
@@ -163,15 +165,16 @@ impl Client {
             match self.get(&path, Params::new()).await {
                 Ok(status) if status["status"] == "running" => answered = Instant::now(),
                 Ok(status) => {
-                    return status["exitstatus"]
-                        .text()
-                        .ok_or_else(|| lost(task, &wrong_type(&path, "a task's status")));
+                    let garbled = || lost(task, &wrong_type(&path, "a task's status"));
+                    break status["exitstatus"].text().ok_or_else(garbled)?;
                 }
                 Err(error) if error.is_transient() && answered.elapsed() < OUTAGE_LIMIT => {}
                 Err(error) => return Err(lost(task, &error)),
             }
             wait.pause().await?;
-        }
+        };
+        lock(&tasks.pace).note_end(&task.kind, wait.elapsed());
+        Ok(status)
     }
 
     /// The first and the last page of a log. Copying a disk logs a line for each percent.

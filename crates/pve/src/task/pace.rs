@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::Wait;
 use crate::wait::LONGEST_PAUSE;
+use crate::{Shortest, Wait};
 
 const BRISK: Duration = Duration::from_millis(40);
 /// Until a task of the kind has ended, and whenever the looks have outrun the tasks.
@@ -13,8 +13,8 @@ const LOOKS_PER_TASK: f64 = 2.25;
 
 #[derive(Default)]
 pub(super) struct Pace {
-    /// The shortest time that each kind of task has taken in this run.
-    shortest: HashMap<String, Duration>,
+    /// By kind of task.
+    shortest: HashMap<String, Shortest>,
     brisk_looks_left: f64,
 }
 
@@ -28,16 +28,17 @@ impl Pace {
     }
 
     pub fn note_end(&mut self, kind: &str, took: Duration) {
-        self.shortest.entry(kind.into()).and_modify(|shortest| *shortest = took.min(*shortest)).or_insert(took);
+        self.shortest.entry(kind.into()).or_default().note(took);
+    }
+
+    pub fn knows(&self, kind: &str) -> bool {
+        self.shortest.contains_key(kind)
     }
 
     pub fn interval(&self, kind: &str, wait: &Wait) -> Duration {
-        match self.shortest.get(kind).filter(|_| self.brisk_looks_left > 0.0) {
-            None => wait.interval().max(LEISURELY),
-            Some(shortest) => {
-                let too_early_by = shortest.saturating_sub(wait.elapsed());
-                too_early_by.max(wait.interval() / 3).clamp(BRISK, LONGEST_PAUSE)
-            }
-        }
+        let first_look = self.shortest.get(kind).and_then(|shortest| shortest.first_look());
+        let is_brisk = first_look.is_some() && self.brisk_looks_left > 0.0;
+        let step = if is_brisk { BRISK.max(wait.interval() / 3) } else { LEISURELY.max(wait.interval()) };
+        first_look.unwrap_or_default().saturating_sub(wait.elapsed()).max(step).min(LONGEST_PAUSE)
     }
 }
