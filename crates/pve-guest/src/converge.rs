@@ -55,11 +55,10 @@ impl Guests {
 
     async fn take_steps(&self, guest: &mut Observed, spec: &mut Spec, done: &mut Vec<Step>) -> Result<(), Problem> {
         let mut setbacks = 0;
-        // A start changes the configuration only by resuming, or by applying what is pending.
-        let starts_as_is = !guest.running && guest.pending.is_empty() && guest.get("lock").is_none();
+        // Otherwise a start or a write may also resume the guest, or apply what is pending.
+        let at_rest = !guest.running && guest.pending.is_empty() && guest.get("lock").is_none();
         let mut contention = self.client.waiter().with_timeout(self.timeouts.update).start("a lock");
-        // Proxmox may store a value other than the one sent, as when it rounds memory, so no step is taken twice.
-        while let Some(step) = plan(spec, guest)?.steps.into_iter().find(|step| !done.contains(step)) {
+        while let [step, later @ ..] = steps_left(spec, guest, done)?.as_slice() {
             if !guest.running {
                 spec.note_stop();
             }
@@ -68,17 +67,18 @@ impl Guests {
             if self.await_unlock(guest).await.map_err(failed)? {
                 continue;
             }
-            let error = match self.take(&step, guest, spec).await {
+            let error = match self.take(step, guest, spec).await {
                 Ok(()) => {
-                    if let Step::Configure(edit) = &step {
+                    if let Step::Configure(edit) = step {
                         edit.iter()
                             .for_each(|(key, value)| value.into_iter().for_each(|value| spec.settle(key, value)));
                     }
-                    if !(step == Step::Start && starts_as_is) {
+                    let needs_digest = later.iter().any(|step| *step != Step::Start);
+                    if !at_rest || needs_digest || !note_effect(step, guest) {
                         // An interrupt must not hide what the step did.
                         *guest = self.uninterruptible().reread(guest).await.map_err(failed)?;
                     }
-                    done.push(step);
+                    done.push(step.clone());
                     continue;
                 }
                 Err(error) => error,
@@ -184,6 +184,23 @@ impl Guests {
             outcome => outcome.map_err(|error| Problem::failed(format!("{place} could not reboot"), &error)),
         }
     }
+}
+
+/// Proxmox may store a value other than the one sent, as when it rounds memory, so no step is taken twice.
+fn steps_left(spec: &Spec, guest: &Observed, done: &[Step]) -> Result<Vec<Step>, Problem> {
+    Ok(plan(spec, guest)?.steps.into_iter().filter(|step| !done.contains(step)).collect())
+}
+
+/// Notes what `step` did to the configuration of a guest at rest, and says whether that is known without a read.
+/// A new guest's description replaces its nonce, and is often the only write that it needs.
+fn note_effect(step: &Step, guest: &mut Observed) -> bool {
+    let Step::Configure(edit) = step else { return *step == Step::Start };
+    match edit.iter().collect::<Vec<_>>()[..] {
+        [(key @ "description", Some(text))] => guest.config.insert(key.to_owned(), text.to_owned()),
+        [(key @ "description", None)] => guest.config.remove(key),
+        _ => return false,
+    };
+    true
 }
 
 /// Writes into the spec what is to be kept but would be forgotten on the way: by stopping the guest, or by emptying a

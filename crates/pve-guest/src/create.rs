@@ -151,9 +151,6 @@ impl Guests {
             let place = Place { kind: birth.kind, id: chosen, node: birth.nodes[1].clone() };
             match self.make(&birth, &place, &nonce).await {
                 Ok(()) => {
-                    if birth.source.is_none() && birth.archived.is_none() {
-                        self.describe(&place, spec).await;
-                    }
                     self.record(&Observed { pool: spec.pool.value().cloned(), ..Observed::new(place.clone()) }).await;
                     return Ok(place);
                 }
@@ -174,16 +171,6 @@ impl Guests {
         }
         let detail = format!("Others took each of {ID_ATTEMPTS} free ids first. Set the id, or apply again.");
         Err(Problem::new("vmid", format!("Could not get an id for the {}", noun(birth.kind)), detail).into())
-    }
-
-    /// Replaces the nonce, which is usually all that a guest made from nothing still needs, and so spares it a read.
-    /// If that fails, [`Guests::converge`] does it.
-    async fn describe(&self, place: &Place, spec: &Spec) {
-        let params = match spec.settings.get("description") {
-            Some(Want::Set(Setting::Text(text))) if !text.trim().is_empty() => Params::new().with("description", text),
-            _ => Params::new().with("delete", "description"),
-        };
-        _ = self.client.put(place.path().sub("config"), params).await;
     }
 
     /// Makes the guest under one id. An error comes with whether the guest may exist all the same.

@@ -38,9 +38,9 @@ fn containers(count: usize, nodes: usize, address: &str) -> Vec<(String, Json)> 
     fleet(count, nodes, "container", &container(network))
 }
 
-async fn assert_requests_per_guest(sim: Sim, fleet: &[(String, Json)], limit: usize) {
+async fn assert_requests_per_guest(sim: Sim, fleet: &[(String, Json)], lanes: usize, limit: usize) {
     let driver = Driver::new(sim);
-    driver.try_apply_in_lanes(fleet, LANES).await.unwrap();
+    driver.try_apply_in_lanes(fleet, lanes).await.unwrap();
     let requests = driver.sim.take_requests().len();
     assert!(requests <= limit * fleet.len(), "{requests} requests for {} guests", fleet.len());
 }
@@ -50,7 +50,7 @@ async fn clones_cost_no_more_requests_than_with_bpg() {
     for (count, nodes) in SHAPES {
         let sim = sim!(timing: Timing::Realistic, nodes: nodes, seed: 1);
         template_on(&sim, "shared").await;
-        assert_requests_per_guest(sim, &clones(count, nodes), 25).await;
+        assert_requests_per_guest(sim, &clones(count, nodes), LANES, 25).await;
     }
 }
 
@@ -59,8 +59,32 @@ async fn containers_cost_no_more_requests_than_with_bpg() {
     for (address, limit) in [(STATIC, 10), ("dhcp", 12)] {
         for (count, nodes) in SHAPES {
             let sim = sim!(timing: Timing::Realistic, nodes: nodes, seed: 1);
-            assert_requests_per_guest(sim, &containers(count, nodes, address), limit).await;
+            assert_requests_per_guest(sim, &containers(count, nodes, address), LANES, limit).await;
         }
+    }
+}
+
+/// A lone guest costs 45 to 60.
+#[tokio::test(start_paused = true)]
+async fn guests_made_one_after_another_are_not_each_polled_as_a_lone_one() {
+    for (fleet, limit) in [(containers(10, 1, STATIC), 16), (containers(10, 1, "dhcp"), 20), (clones(10, 1), 32)] {
+        let sim = sim!(timing: Timing::Realistic, seed: 1);
+        template_on(&sim, "shared").await;
+        sim.take_requests();
+        assert_requests_per_guest(sim, &fleet, 1, limit).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_container_is_read_once_and_gets_its_description_before_it_starts() {
+    for description in [json!("Notes for a hook script"), Json::Null] {
+        let (driver, config) = (Driver::new(sim!()), container(json!({"description": description})));
+        driver.try_apply(CT, &config).await.unwrap();
+        let requests = driver.sim.take_requests().into_iter().filter(|request| request.path.contains("/lxc"));
+        let steps: Vec<_> = requests.map(|request| format!("{} {}", request.method, request.path)).collect();
+        let wanted = ["POST ", "GET /100/config", "PUT /100/config", "POST /100/status/start"];
+        assert_eq!(steps.iter().map(|step| step.replace("/nodes/pve/lxc", "")).collect::<Vec<_>>(), wanted);
+        driver.assert_no_changes(CT, &config).await;
     }
 }
 
