@@ -143,9 +143,10 @@ impl Observed {
         agent.flag("enabled") == Some(true)
     }
 
-    /// Whether there is anything to ask for the guest's addresses.
+    /// Whether the guest runs, and has anything to ask for its addresses.
     pub fn reports_addresses(&self) -> bool {
         match self.place.kind {
+            _ if !self.running => false,
             Kind::Vm => self.has_agent(),
             Kind::Container => !self.slots("net").is_empty(),
         }

@@ -283,7 +283,7 @@ impl Slot<'_> {
     fn merge_options(&self, properties: &mut PropertyString, volume: &Volume) -> Result<bool, Problem> {
         let mut changed = merge(self.guest.place.kind, self.name, properties, &volume.options)?;
         for (name, value) in &volume.options {
-            let literal = self.spec.spelled_out.contains(format!("{}.{name}", self.name).as_str());
+            let literal = self.spec.spelled_out.iter().any(|key| key.split_once('.') == Some((self.name, name)));
             if let Some(value) = value.as_deref().filter(|_| literal && properties.get(name).is_none()) {
                 put(self.name, properties, name, value)?;
                 changed = true;

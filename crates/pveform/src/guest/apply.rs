@@ -189,10 +189,8 @@ impl Operation<'_> {
         memory: &mut Memory,
         blank: bool,
     ) {
-        let wait = self
-            .dialect
-            .address_wait(&change.planned, &change.config, guest)
-            .filter(|_| guest.running && guest.reports_addresses());
+        let wait =
+            self.dialect.address_wait(&change.planned, &change.config, guest).filter(|_| guest.reports_addresses());
         let addresses = match wait {
             Some(wait) => guests.await_addresses(guest, &pve_guest::AddressWait { blank, ..wait }).await,
             None => None,

@@ -14,6 +14,10 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 /// What Proxmox shows for any password, and what a peer may keep in its state.
 pub const MASK: &str = "**********";
 
+pub fn node_name() -> Field {
+    string("node_name").local().api("node").required().normalize(trimmed).length(1..=253)
+}
+
 pub fn description() -> Field {
     string("description").length(0..=8192).normalize(|text| text.replace("\r\n", "\n").trim().to_owned())
 }

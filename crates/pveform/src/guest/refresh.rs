@@ -90,7 +90,7 @@ impl Operation<'_> {
     }
 
     fn is_asked(&self, state: &Value, guest: &Observed) -> bool {
-        guest.running && guest.reports_addresses() && self.dialect.address_wait(state, &Value::Null, guest).is_some()
+        guest.reports_addresses() && self.dialect.address_wait(state, &Value::Null, guest).is_some()
     }
 
     pub(super) fn lift(&self, guest: &Observed, shape: &Value, everything: bool) -> Value {
@@ -117,8 +117,7 @@ impl Operation<'_> {
         answer: Option<Answer>,
     ) {
         let had_addresses = self.names.addresses.first().is_some_and(|name| !state[*name].is_zero());
-        let reports = guest.running && guest.reports_addresses();
-        if !reports || self.names.addresses.first().is_some_and(|name| state[*name].is_null()) {
+        if !guest.reports_addresses() || self.names.addresses.first().is_some_and(|name| state[*name].is_null()) {
             self.dialect.show_addresses(state, guest, None);
         }
         if !self.is_asked(state, guest) {

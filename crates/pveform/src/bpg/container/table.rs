@@ -1,7 +1,7 @@
 //! The container's top-level attributes and its plain blocks. The others are in the modules beside this one.
 
 use super::{identity, network, origin, volumes};
-use crate::guest::fields::{description, guest_id, startup, tag, timeout, trimmed, volume_id};
+use crate::guest::fields::{description, guest_id, node_name, startup, tag, timeout, trimmed, volume_id};
 use crate::prelude::*;
 
 const EXAMPLE: &str = r#"resource "proxmox_virtual_environment_container" "web" {
@@ -49,13 +49,7 @@ pub fn definition() -> Definition {
 
 fn settings() -> Vec<Field> {
     vec![
-        string("node_name")
-            .local()
-            .api("node")
-            .required()
-            .normalize(trimmed)
-            .length(1..=253)
-            .doc("Node that runs the container. Changing it migrates, with a restart."),
+        node_name().doc("Node that runs the container. Changing it migrates, with a restart."),
         guest_id("vm_id")
             .api("vmid")
             .optional_computed()

@@ -1,7 +1,7 @@
 //! The VM's top-level attributes. Its blocks are in the modules beside this one.
 
 use super::{agent, cloud_init, devices, drives, machine};
-use crate::guest::fields::{description, dns_name, guest_id, startup, tag, timeout, trimmed, volume_id};
+use crate::guest::fields::{description, dns_name, guest_id, node_name, startup, tag, timeout, trimmed, volume_id};
 use crate::prelude::*;
 use pve_guest::keys;
 
@@ -76,13 +76,7 @@ fn identity() -> Vec<Field> {
             .doc("Keep everything of the source that is not written here, also within blocks that are."),
     ];
     vec![
-        string("node_name")
-            .local()
-            .api("node")
-            .required()
-            .normalize(trimmed)
-            .length(1..=253)
-            .doc("Node that runs the VM. Changing it migrates the VM."),
+        node_name().doc("Node that runs the VM. Changing it migrates the VM."),
         guest_id("vm_id")
             .api("vmid")
             .optional_computed()

@@ -1,7 +1,9 @@
 //! The attributes of `proxmox_vm`, of its data source and of `proxmox_cloned_vm`.
 
 use super::slots::is_slot_of;
-use crate::guest::fields::{description, dns_name, duration_field, guest_id, mac_address, tag, trimmed, volume_id};
+use crate::guest::fields::{
+    description, dns_name, duration_field, guest_id, mac_address, node_name, tag, trimmed, volume_id,
+};
 use crate::guest::hardware::{decode_serial, encode_serial};
 use crate::prelude::*;
 
@@ -100,13 +102,7 @@ fn life_cycle(sweeps: bool) -> Vec<Field> {
     let switch = |name, default: bool, doc| flag(name).local().default(default).doc(doc);
     vec![
         guest_id("id").api("vmid").optional_computed().replace().doc("Id of the VM. By default the lowest free one."),
-        string("node_name")
-            .local()
-            .api("node")
-            .required()
-            .normalize(trimmed)
-            .length(1..=253)
-            .doc("Node that has the VM. Changing it migrates the VM."),
+        node_name().doc("Node that has the VM. Changing it migrates the VM."),
         switch("stop_on_destroy", false, "Stop the VM at once when destroying it, in place of shutting it down."),
         switch("purge_on_destroy", true, "Also remove it from HA, replication and backup jobs.").api("purge"),
         switch(
