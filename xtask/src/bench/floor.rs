@@ -14,8 +14,6 @@ use tf_plugin::{
 use super::scenarios::{Action, Objects};
 use super::stand::Setting;
 
-/// How many resources the CLI works on at once.
-const LANES: usize = 10;
 const WORKERS: u32 = 3;
 
 /// How long the least work takes, with the durations that a simulator with this seed draws.
@@ -26,7 +24,7 @@ pub fn critical_path(setting: Setting, seed: u64) -> Duration {
         let round_trip = |work| if work == typical::AGENT_BOOT { Duration::ZERO } else { scenario.latency };
         workload.least_work(dialect).iter().map(|&work| durations.draw(work) + round_trip(work)).sum()
     };
-    let mut lanes = [Duration::ZERO; LANES];
+    let mut lanes = vec![Duration::ZERO; scenario.parallelism as usize];
     let objects = if workload.objects == Objects::Image { 1 } else { scenario.size };
     for _ in 0..objects {
         lanes.sort();
@@ -37,7 +35,7 @@ pub fn critical_path(setting: Setting, seed: u64) -> Duration {
         // A firewall takes its rules one at a time, and each write takes one of three workers.
         (Action::Create, Objects::Small) => {
             let rules = (typical::WORKER_REQUEST + scenario.latency) * scenario.size.div_ceil(4);
-            rules.max(typical::WORKER_REQUEST * scenario.size / WORKERS)
+            rules.max(typical::WORKER_REQUEST * scenario.size / WORKERS.min(scenario.parallelism))
         }
         (Action::Plan, Objects::Small) => typical::PROXY_REQUEST + scenario.latency,
         // Only a node's own list says which of its guests run just now.

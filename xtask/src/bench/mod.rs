@@ -49,6 +49,9 @@ pub struct Args {
     /// Milliseconds added to every round trip, in place of the scenario's own
     #[arg(long, value_name = "MS")]
     latency: Option<u64>,
+    /// How many resources the CLI works on at once, in place of its ten
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    parallelism: Option<u32>,
     /// Seconds after which a run is ended, reported as a lower bound, and not repeated
     #[arg(long, value_name = "S", default_value_t = 300)]
     cap: u64,
@@ -168,6 +171,7 @@ impl Args {
                 size,
                 nodes: self.nodes.map_or(scenario.nodes, Into::into),
                 latency: self.latency.map_or(scenario.latency, Duration::from_millis),
+                parallelism: self.parallelism.unwrap_or(scenario.parallelism),
                 ..*scenario
             }));
         }

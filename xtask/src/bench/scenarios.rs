@@ -7,6 +7,9 @@ use pve_sim::typical::*;
 use super::commands::Command;
 use crate::lab::Dialect;
 
+/// How many resources either CLI works on at once, unless told otherwise.
+const DEFAULT_PARALLELISM: u32 = 10;
+
 #[derive(Clone, Copy)]
 pub struct Scenario {
     pub name: &'static str,
@@ -15,6 +18,7 @@ pub struct Scenario {
     pub size: u32,
     pub nodes: usize,
     pub latency: Duration,
+    pub parallelism: u32,
     pub against_peers: bool,
     pub job: Job,
 }
@@ -113,7 +117,16 @@ const fn cli(name: &'static str, title: &'static str, size: u32, objects: Object
 }
 
 const fn scenario(name: &'static str, title: &'static str, size: u32, job: Job) -> Scenario {
-    Scenario { name, title, size, nodes: 1, latency: Duration::ZERO, against_peers: true, job }
+    Scenario {
+        name,
+        title,
+        size,
+        nodes: 1,
+        latency: Duration::ZERO,
+        parallelism: DEFAULT_PARALLELISM,
+        against_peers: true,
+        job,
+    }
 }
 
 impl Scenario {
@@ -124,6 +137,9 @@ impl Scenario {
         }
         if !self.latency.is_zero() {
             title += &format!(", {} ms away", self.latency.as_millis());
+        }
+        if self.parallelism != DEFAULT_PARALLELISM {
+            title += &format!(", {} at a time", self.parallelism);
         }
         title
     }

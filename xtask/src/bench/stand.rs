@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::scenarios::{Action, Address, Agent, Objects, Scenario, Workload};
 use super::{Sample, floor};
-use crate::lab::{Cluster, Dialect, Login, Project};
+use crate::lab::{Cluster, Dialect, Finished, Login, Project};
 use crate::workspace::read_json;
 
 const FIRST_ID: u32 = 1000;
@@ -60,7 +60,7 @@ impl<'a> Stand<'a> {
         let sim = &self.cluster.sim;
         self.reset(self.provider)?;
         sim.take_requests();
-        let finished = self.project.run(self.arguments(), cap).await?;
+        let finished = self.run_timed_command(cap).await?;
         let sample = Sample::of(finished, sim.take_requests().len())?;
         if !sample.capped {
             self.check_addresses()?;
@@ -71,7 +71,7 @@ impl<'a> Stand<'a> {
     /// The CLI's time on the same state with a provider that answers at once, plus Proxmox's.
     pub async fn floor(&self, cap: Duration) -> Result<Sample> {
         self.reset(&std::env::current_exe()?)?;
-        let mut sample = Sample::of(self.project.run(self.arguments(), cap).await?, 0)?;
+        let mut sample = Sample::of(self.run_timed_command(cap).await?, 0)?;
         sample.seconds += floor::critical_path(self.setting, self.seed).as_secs_f64();
         Ok(sample)
     }
@@ -224,13 +224,15 @@ impl<'a> Stand<'a> {
         self.project.use_provider(provider)
     }
 
-    fn arguments(&self) -> &'static [&'static str] {
-        match self.setting.workload.action {
+    async fn run_timed_command(&self, cap: Duration) -> Result<Finished> {
+        let parallelism = format!("-parallelism={}", self.setting.scenario.parallelism);
+        let arguments: &[&str] = match self.setting.workload.action {
             Action::Validate => &["validate"],
-            Action::Plan => &["plan", "-detailed-exitcode"],
-            Action::Create | Action::Edit | Action::Restart => &["apply", "-auto-approve"],
-            Action::Destroy => &["destroy", "-auto-approve"],
-        }
+            Action::Plan => &["plan", "-detailed-exitcode", &parallelism],
+            Action::Create | Action::Edit | Action::Restart => &["apply", "-auto-approve", &parallelism],
+            Action::Destroy => &["destroy", "-auto-approve", &parallelism],
+        };
+        self.project.run(arguments, cap).await
     }
 
     /// A provider that returns before the guests have their leases has not done the job that is timed.
