@@ -7,7 +7,7 @@ use pve::Kind::{AlreadyRunning, GuestLocked, LockTimeout, Missing, OutcomeUnknow
 
 use crate::guests::ATTEMPTS;
 use crate::power::Halt;
-use crate::{Drive, Guests, Observed, OwnSeed, Plan, Power, Problem, Spec, Step, Want, boxed, keys, plan};
+use crate::{Drive, Edit, Guests, Observed, OwnSeed, Plan, Power, Problem, Spec, Step, Want, boxed, keys, plan};
 
 /// A lock may be a crash's leftover, which no wait would end.
 const LOCK_PATIENCE: Duration = Duration::from_secs(120);
@@ -55,8 +55,8 @@ impl Guests {
 
     async fn take_steps(&self, guest: &mut Observed, spec: &mut Spec, done: &mut Vec<Step>) -> Result<(), Problem> {
         let mut setbacks = 0;
-        // Otherwise a start or a write may also resume the guest, or apply what is pending.
-        let at_rest = !guest.running && guest.pending.is_empty() && guest.get("lock").is_none();
+        // A start changes the configuration only by resuming, or by applying what is pending.
+        let starts_as_is = !guest.running && guest.pending.is_empty() && guest.get("lock").is_none();
         let mut contention = self.client.waiter().with_timeout(self.timeouts.update).start("a lock");
         while let [step, later @ ..] = steps_left(spec, guest, done)?.as_slice() {
             if !guest.running {
@@ -73,8 +73,13 @@ impl Guests {
                         edit.iter()
                             .for_each(|(key, value)| value.into_iter().for_each(|value| spec.settle(key, value)));
                     }
-                    let needs_digest = later.iter().any(|step| *step != Step::Start);
-                    if !at_rest || needs_digest || !note_effect(step, guest) {
+                    let is_known = match step {
+                        Step::Start => starts_as_is,
+                        // Any other step would need the new digest.
+                        Step::Configure(edit) if matches!(later, [] | [Step::Start]) => note_description(edit, guest),
+                        _ => false,
+                    };
+                    if !is_known {
                         // An interrupt must not hide what the step did.
                         *guest = self.uninterruptible().reread(guest).await.map_err(failed)?;
                     }
@@ -191,11 +196,11 @@ fn steps_left(spec: &Spec, guest: &Observed, done: &[Step]) -> Result<Vec<Step>,
     Ok(plan(spec, guest)?.steps.into_iter().filter(|step| !done.contains(step)).collect())
 }
 
-/// Notes what `step` did to the configuration of a guest at rest, and says whether that is known without a read.
-/// A new guest's description replaces its nonce, and is often the only write that it needs.
-fn note_effect(step: &Step, guest: &mut Observed) -> bool {
-    let Step::Configure(edit) = step else { return *step == Step::Start };
+/// Notes in `guest` a write of nothing but its description, such as replaces a nonce, and says whether it was one.
+fn note_description(edit: &Edit, guest: &mut Observed) -> bool {
     match edit.iter().collect::<Vec<_>>()[..] {
+        // Any write also applies what is pending.
+        _ if !guest.pending.is_empty() => return false,
         [(key @ "description", Some(text))] => guest.config.insert(key.to_owned(), text.to_owned()),
         [(key @ "description", None)] => guest.config.remove(key),
         _ => return false,

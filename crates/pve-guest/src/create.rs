@@ -365,6 +365,20 @@ impl Guests {
     }
 }
 
+impl Spec {
+    /// Splits off the removal of a new container's nonce, if nothing else has to be written before it starts.
+    /// That can wait until the container runs. A description cannot, as a hook script may read it.
+    pub fn postpone_unmarking(&mut self, guest: &Observed) -> Option<Spec> {
+        let mut rest = self.clone();
+        let is_removed = rest.settings.remove("description") == Some(Want::Absent);
+        if guest.place.kind != Kind::Container || !is_removed || plan(&rest, guest).ok()?.steps != [Step::Start] {
+            return None;
+        }
+        *self = rest;
+        Some(Spec { settings: [("description".to_owned(), Want::Absent)].into(), ..Spec::default() })
+    }
+}
+
 fn likeness(source: &Observed, node: &str) -> Observed {
     Observed { place: source.place.on(node), running: false, pending: Default::default(), ..source.clone() }
 }

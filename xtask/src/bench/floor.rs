@@ -1,6 +1,7 @@
 //! The time that no provider can save: Proxmox's on the critical path, and the CLI's own.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tf_plugin::{
     Call, Change, Diagnostic, Found, ImportKey, Instance, Kind, Plan, Private, Provider, Query, Result, Schema, Value,
 };
 
-use super::scenarios::{Action, Objects};
+use super::scenarios::{Action, Objects, Scenario};
 use super::stand::Setting;
 
 const WORKERS: u32 = 3;
@@ -19,18 +20,8 @@ const WORKERS: u32 = 3;
 /// How long the least work takes, with the durations that a simulator with this seed draws.
 pub fn critical_path(setting: Setting, seed: u64) -> Duration {
     let Setting { scenario, workload, dialect, .. } = setting;
-    let mut durations = Durations::new(seed);
-    let mut one_object = || -> Duration {
-        let round_trip = |work| if work == typical::AGENT_BOOT { Duration::ZERO } else { scenario.latency };
-        workload.least_work(dialect).iter().map(|&work| durations.draw(work) + round_trip(work)).sum()
-    };
-    let mut lanes = vec![Duration::ZERO; scenario.parallelism as usize];
     let objects = if workload.objects == Objects::Image { 1 } else { scenario.size };
-    for _ in 0..objects {
-        lanes.sort();
-        lanes[0] += one_object();
-    }
-    let longest_lane = lanes.into_iter().max().unwrap_or_default();
+    let longest_lane = longest_lane(workload.least_work(dialect), objects, scenario, Durations::new(seed));
     match (workload.action, workload.objects) {
         // A firewall takes its rules one at a time, and each write takes one of three workers.
         (Action::Create, Objects::Small) => {
@@ -45,6 +36,25 @@ pub fn critical_path(setting: Setting, seed: u64) -> Duration {
         }
         _ => longest_lane,
     }
+}
+
+/// When the last object is done. Durations are drawn in the order in which work begins, as in the simulator.
+fn longest_lane(work: &[Duration], objects: u32, scenario: &Scenario, mut durations: Durations) -> Duration {
+    let lanes = scenario.parallelism.min(objects);
+    // When each lane is next free, and how many pieces of its object's work are done by then.
+    let mut lanes_by_time = BinaryHeap::from(vec![Reverse((Duration::ZERO, 0)); lanes as usize]);
+    let (mut not_begun, mut end) = (objects - lanes, Duration::ZERO);
+    while let Some(Reverse((now, done))) = lanes_by_time.pop() {
+        end = now;
+        if let Some(&piece) = work.get(done) {
+            let round_trip = if piece == typical::AGENT_BOOT { Duration::ZERO } else { scenario.latency };
+            lanes_by_time.push(Reverse((now + durations.draw(piece) + round_trip, done + 1)));
+        } else if not_begun > 0 {
+            not_begun -= 1;
+            lanes_by_time.push(Reverse((now, 0)));
+        }
+    }
+    end
 }
 
 pub async fn serve_instant_provider() -> anyhow::Result<()> {

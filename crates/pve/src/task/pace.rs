@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::wait::LONGEST_PAUSE;
 use crate::{Shortest, Wait};
 
-const BRISK: Duration = Duration::from_millis(40);
+const BRISK: Duration = Duration::from_millis(35);
 /// Until a task of the kind has ended, and whenever the looks have outrun the tasks.
 const LEISURELY: Duration = Duration::from_millis(160);
 const LOOKS_PER_TASK: f64 = 2.25;

@@ -2,8 +2,9 @@
 //!
 //! Invariant: from the moment a guest may exist, `change.state` names it.
 
+use futures_util::future::OptionFuture;
 use pve::{Contended, Permit};
-use pve_guest::{Content, Guests, Observed, Origin, Place, Problem, Restart, Spec, Want};
+use pve_guest::{AddressWait, Addresses, Content, Guests, Observed, Origin, Place, Problem, Restart, Spec, Want};
 
 use super::{Creation, Memory, Operation};
 use crate::prelude::*;
@@ -61,7 +62,7 @@ impl Operation<'_> {
         &self,
         guests: &Guests,
         mut guest: Observed,
-        spec: Spec,
+        mut spec: Spec,
         creation: &Creation,
         change: &mut Change,
         memory: &mut Memory,
@@ -69,6 +70,7 @@ impl Operation<'_> {
         let planned = change.planned.clone();
         let blank = is_blank(&creation.origin, &self.dialect.lower(self.table, &planned, &Value::Null)?);
         memory.seeded |= spec.seed.value().is_some();
+        let unmarking = spec.postpone_unmarking(&guest);
         let mut outcome = guests.converge(&mut guest, spec).await;
         if outcome.is_ok() {
             outcome = self.await_cloud_init(guests, &guest, &planned).await;
@@ -79,12 +81,17 @@ impl Operation<'_> {
                 outcome = self.await_cloud_init(guests, &guest, &planned).await;
             }
         }
+        let made = guest.clone();
+        let unmark = OptionFuture::from(unmarking.map(|unmarking| guests.converge(&mut guest, unmarking)));
+        let wait = OptionFuture::from(outcome.is_ok().then(|| self.await_addresses(guests, &made, change, blank)));
+        let (unmarked, addresses) = tokio::join!(unmark, wait);
         memory.uuid = guest.uuid();
         memory.seen = Some(guest.for_planning());
         change.state = self.lift(&guest, &planned, false);
-        outcome.map_err(|problem| self.diagnostic(&planned, problem))?;
-        self.await_addresses(guests, &guest, change, memory, blank).await;
-        Ok(())
+        if let Some(addresses) = addresses {
+            self.keep_addresses(&guest, addresses.as_ref(), change, memory);
+        }
+        outcome.and(unmarked.unwrap_or(Ok(()))).map_err(|problem| self.diagnostic(&planned, problem))
     }
 
     pub(super) async fn update(&self, change: &mut Change) -> Result<()> {
@@ -142,7 +149,8 @@ impl Operation<'_> {
             self.await_cloud_init(guests, &guest, &change.planned)
                 .await
                 .map_err(|problem| self.diagnostic(&change.planned, problem))?;
-            self.await_addresses(guests, &guest, change, memory, false).await;
+            let addresses = self.await_addresses(guests, &guest, change, false).await;
+            self.keep_addresses(&guest, addresses.as_ref(), change, memory);
         }
         Ok(())
     }
@@ -185,18 +193,23 @@ impl Operation<'_> {
         &self,
         guests: &Guests,
         guest: &Observed,
+        change: &Change,
+        blank: bool,
+    ) -> Option<Addresses> {
+        let wait =
+            self.dialect.address_wait(&change.planned, &change.config, guest).filter(|_| guest.reports_addresses())?;
+        guests.await_addresses(guest, &AddressWait { blank, ..wait }).await
+    }
+
+    fn keep_addresses(
+        &self,
+        guest: &Observed,
+        addresses: Option<&Addresses>,
         change: &mut Change,
         memory: &mut Memory,
-        blank: bool,
     ) {
-        let wait =
-            self.dialect.address_wait(&change.planned, &change.config, guest).filter(|_| guest.reports_addresses());
-        let addresses = match wait {
-            Some(wait) => guests.await_addresses(guest, &pve_guest::AddressWait { blank, ..wait }).await,
-            None => None,
-        };
         memory.answered = Some(addresses.is_some());
-        self.dialect.show_addresses(&mut change.state, guest, addresses.as_ref());
+        self.dialect.show_addresses(&mut change.state, guest, addresses);
     }
 
     /// A written `pm_parallel` limits how many guests are changed at once.

@@ -76,16 +76,27 @@ async fn guests_made_one_after_another_are_not_each_polled_as_a_lone_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_container_is_read_once_and_gets_its_description_before_it_starts() {
-    for description in [json!("Notes for a hook script"), Json::Null] {
+async fn a_new_container_is_read_once_and_only_a_description_holds_up_its_start() {
+    let (write, start) = ("PUT /100/config", "POST /100/status/start");
+    for (description, last) in [(json!("Notes for a hook script"), [write, start]), (Json::Null, [start, write])] {
         let (driver, config) = (Driver::new(sim!()), container(json!({"description": description})));
         driver.try_apply(CT, &config).await.unwrap();
-        let requests = driver.sim.take_requests().into_iter().filter(|request| request.path.contains("/lxc"));
-        let steps: Vec<_> = requests.map(|request| format!("{} {}", request.method, request.path)).collect();
-        let wanted = ["POST ", "GET /100/config", "PUT /100/config", "POST /100/status/start"];
-        assert_eq!(steps.iter().map(|step| step.replace("/nodes/pve/lxc", "")).collect::<Vec<_>>(), wanted);
+        let requests = driver.sim.take_requests();
+        let step = |request: &pve_sim::LoggedRequest| {
+            Some(format!("{} {}", request.method, request.path.strip_prefix("/nodes/pve/lxc")?))
+        };
+        assert_eq!(requests.iter().filter_map(step).collect::<Vec<_>>(), [["POST ", "GET /100/config"], last].concat());
         driver.assert_no_changes(CT, &config).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_container_that_fails_to_start_is_rid_of_its_nonce_all_the_same() {
+    let driver = Driver::new(sim!());
+    driver.sim.inject(On::request("POST", "*/status/start"), Fault::TaskFails);
+    assert!(driver.try_apply(CT, &container(json!({}))).await.is_err());
+    let config = driver.sim.call("GET", "/nodes/pve/lxc/100/config", Json::Null).await.unwrap();
+    assert_eq!((&config["description"], driver.state(CT)["description"].text()), (&Json::Null, ""));
 }
 
 #[tokio::test(start_paused = true)]
