@@ -366,16 +366,17 @@ impl Guests {
 }
 
 impl Spec {
-    /// Splits off the removal of a new container's nonce, if nothing else has to be written before it starts.
-    /// That can wait until the container runs. A description cannot, as a hook script may read it.
-    pub fn postpone_unmarking(&mut self, guest: &Observed) -> Option<Spec> {
+    /// Splits off the write that replaces a new container's nonce, if nothing else has to be written before it starts.
+    /// Only a hook script would notice that the description comes later.
+    pub fn postpone_description(&mut self, guest: &Observed) -> Option<Spec> {
         let mut rest = self.clone();
-        let is_removed = rest.settings.remove("description") == Some(Want::Absent);
-        if guest.place.kind != Kind::Container || !is_removed || plan(&rest, guest).ok()?.steps != [Step::Start] {
+        let description = rest.settings.remove_entry("description")?;
+        let is_plain_container = guest.place.kind == Kind::Container && guest.get("hookscript").is_none();
+        if !is_plain_container || plan(&rest, guest).ok()?.steps != [Step::Start] {
             return None;
         }
         *self = rest;
-        Some(Spec { settings: [("description".to_owned(), Want::Absent)].into(), ..Spec::default() })
+        Some(Spec { settings: [description].into(), ..Spec::default() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pve::{Method, Params, Version};
+use pve::{Method, Params, Urgency, Version};
 
 use crate::guests::ATTEMPTS;
 use crate::{Answer, Guests, Kind, Observed, Summary, Timeouts, boxed};
@@ -76,7 +76,8 @@ impl Guests {
     ) -> pve::Result<()> {
         let (place, running) = (&guest.place, action == "start");
         let path = place.path().sub("status").sub(action);
-        let client = self.client.with_timeout(limit.saturating_add(TASK_SLACK));
+        let urgency = if running && guest.is_slow_to_get_addresses() { Urgency::Low } else { Urgency::High };
+        let client = self.client.with_timeout(limit.saturating_add(TASK_SLACK)).with_urgency(urgency);
         let arrived = || async { Ok((Summary::of(&self.status(place).await?).is_running() == running).then_some(())) };
         for attempt in 1.. {
             let outcome = match action {

@@ -37,7 +37,7 @@ pub use request::{Param, Params, Path};
 pub use secret::Secret;
 pub use shared::Shared;
 pub use size::Size;
-pub use task::Finished;
+pub use task::{Finished, Urgency};
 pub use tls::{Authority, Fingerprint, MinTls, Tls};
 pub use tokio_util::sync::CancellationToken;
 pub use upload::{Content, stored_name};

@@ -90,6 +90,20 @@ impl Interface {
     }
 }
 
+impl Observed {
+    /// Whether seconds pass between the guest's start and its addresses: for an agent to come up, or for a lease.
+    pub(crate) fn is_slow_to_get_addresses(&self) -> bool {
+        self.has_agent() || self.lives_on_leases()
+    }
+
+    /// Whether this is a container that has NICs, and takes a lease on each.
+    fn lives_on_leases(&self) -> bool {
+        let (nics, lease) = (self.slots("net"), ("ip", "dhcp".to_owned()));
+        let takes_lease = |slot: &&str| ip_settings(self, slot).contains(&lease);
+        self.place.kind == Kind::Container && !nics.is_empty() && nics.iter().all(takes_lease)
+    }
+}
+
 /// The `ip` and `ip6` that a NIC is given: by cloud-init for a VM, and with the NIC itself for a container.
 fn ip_settings(guest: &Observed, slot: &str) -> Vec<(&'static str, String)> {
     let settings = match (guest.place.kind, keys::index(slot)) {

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use pve::Shortest;
 
+use super::wait::BETWEEN_QUESTIONS;
 use crate::guests::lock;
 
-/// All the containers that wait share one question in this time.
-const BETWEEN_QUESTIONS: Duration = Duration::from_millis(70);
-/// A container that follows others is paced as one of this many, even if it waits alone.
-const SMALLEST_CROWD: usize = 3;
+/// Until a lease has been seen, all the containers that wait share one question in this time.
+const BETWEEN_SHARED_QUESTIONS: Duration = Duration::from_millis(70);
+/// After that none is asked early, and each can be asked this often in the time that a lease takes.
+const QUESTIONS_PER_LEASE: u32 = 7;
 const LONGEST_PAUSE: Duration = Duration::from_millis(1500);
 
 /// How long leases take in this run. Each container that waits holds a reference.
@@ -19,9 +20,11 @@ pub(crate) struct ContainerQueue(Arc<Mutex<Shortest>>);
 
 impl ContainerQueue {
     pub fn pause(&self) -> Duration {
-        let least = if self.first_look().is_some() { SMALLEST_CROWD } else { 1 };
-        let crowd = least.max(Arc::strong_count(&self.0) - 1);
-        BETWEEN_QUESTIONS.mul_f64(crowd as f64).min(LONGEST_PAUSE)
+        let pause = match self.first_look() {
+            Some(lease) => BETWEEN_QUESTIONS.max(lease / QUESTIONS_PER_LEASE),
+            None => BETWEEN_SHARED_QUESTIONS.mul_f64((Arc::strong_count(&self.0) - 1) as f64),
+        };
+        pause.min(LONGEST_PAUSE)
     }
 
     /// How long after its start a container is first asked for its lease.

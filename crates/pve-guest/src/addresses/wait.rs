@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use tokio::time::Instant;
 
 use super::idle::IdleWatch;
-use super::{Addresses, Answer, ContainerQueue, asks_for_ipv4, ip_settings, is_connected};
+use super::{Addresses, Answer, ContainerQueue, asks_for_ipv4, is_connected};
 use crate::{Guests, Kind, Observed, Problem, boxed};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
@@ -15,7 +15,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 const IPV4_GRACE: Duration = Duration::from_secs(10);
 const FOREIGN_GRACE: Duration = Duration::from_secs(30);
 /// Each question takes one of the node's workers.
-const BETWEEN_QUESTIONS: Duration = Duration::from_millis(200);
+pub(super) const BETWEEN_QUESTIONS: Duration = Duration::from_millis(200);
 
 /// What to wait for. With nothing set, that is IPv4 on the first NIC configured for it, or else any global address.
 #[derive(Clone, Debug, Default)]
@@ -61,8 +61,7 @@ impl Guests {
         let started = Instant::now();
         let mut wait = waiter.start("its addresses");
         let queue = (guest.place.kind == Kind::Container).then(|| self.ledger.containers.clone());
-        let takes_lease = |slot: &str| ip_settings(guest, slot).contains(&("ip", "dhcp".into()));
-        let lease_queue = queue.as_ref().filter(|_| guest.slots("net").into_iter().all(takes_lease));
+        let lease_queue = queue.as_ref().filter(|_| guest.lives_on_leases());
         if let Some(queue) = lease_queue {
             // Even if that uses up the time, one question is put.
             _ = wait.pause_at_least(queue.pause_for_lease()).await;

@@ -16,7 +16,9 @@ use crate::limits::Limits;
 use crate::login::{Session, secret_header};
 use crate::task::Tasks;
 use crate::transport::{Network, Transport};
-use crate::{CancellationToken, Config, Error, Kind, Lenient, Params, Path, Result, Secret, Shared, Waiter, lock};
+use crate::{
+    CancellationToken, Config, Error, Kind, Lenient, Params, Path, Result, Secret, Shared, Urgency, Waiter, lock,
+};
 
 /// A cheap handle. Clones share the login, connections, limits and lists, and each has its own
 /// deadline and cancellation. Those end reads and waits, and keep a write from being sent; a write
@@ -25,6 +27,7 @@ use crate::{CancellationToken, Config, Error, Kind, Lenient, Params, Path, Resul
 pub struct Client {
     pub(crate) inner: Arc<Inner>,
     waiter: Waiter,
+    pub(crate) urgency: Urgency,
 }
 
 pub(crate) struct Inner {
@@ -86,7 +89,7 @@ impl Client {
     }
 
     pub(crate) fn from_inner(inner: Arc<Inner>) -> Self {
-        Self { inner, waiter: Waiter::default() }
+        Self { inner, waiter: Waiter::default(), urgency: Urgency::default() }
     }
 
     pub fn waiter(&self) -> &Waiter {
@@ -94,7 +97,11 @@ impl Client {
     }
 
     pub fn with_waiter(&self, waiter: Waiter) -> Self {
-        Self { inner: self.inner.clone(), waiter }
+        Self { waiter, ..self.clone() }
+    }
+
+    pub fn with_urgency(&self, urgency: Urgency) -> Self {
+        Self { urgency, ..self.clone() }
     }
 
     pub fn with_cancel(&self, cancel: CancellationToken) -> Self {

@@ -45,7 +45,7 @@ impl Board {
     pub async fn next(&self, client: &Client, scope: &Scope, task: &Upid, wait: &Wait) -> Entry {
         let mut latest = self.latest.subscribe();
         let pace = &client.inner.tasks.pace;
-        let interval = lock(pace).interval(&task.kind, wait);
+        let interval = lock(pace).interval(&task.kind, client.urgency, wait);
         if timeout(interval, latest.changed()).await.is_err() {
             let _polling = self.polling.lock().await;
             if !latest.has_changed().unwrap_or_default() {

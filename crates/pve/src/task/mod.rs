@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use board::{Board, Entry, Scope};
 use pace::Pace;
+pub use pace::Urgency;
 
 use crate::client::wrong_type;
 use crate::{Client, Error, Kind, Lenient, Params, Path, Result, Upid, lock, path};
@@ -143,7 +144,7 @@ impl Client {
         let awaited = tasks.awaited.clone();
         let is_one_of_many = Arc::strong_count(&awaited) > CROWD || lock(&tasks.pace).knows(&task.kind);
         tasks.crowded.fetch_or(is_one_of_many, Ordering::Relaxed);
-        lock(&tasks.pace).note_start();
+        lock(&tasks.pace).note_start(self.urgency);
         let path = task_path(task).sub("status");
         let mut wait = self.waiter().start("a task");
         let mut answered = Instant::now();

@@ -9,7 +9,17 @@ use crate::{Shortest, Wait};
 const BRISK: Duration = Duration::from_millis(35);
 /// Until a task of the kind has ended, and whenever the looks have outrun the tasks.
 const LEISURELY: Duration = Duration::from_millis(160);
-const LOOKS_PER_TASK: f64 = 2.25;
+/// For a task of low urgency.
+const IDLE: Duration = Duration::from_millis(250);
+
+/// How much it matters that the end of a task is noticed at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Urgency {
+    #[default]
+    High,
+    /// A longer wait follows, whose time runs whether or not the end has been noticed.
+    Low,
+}
 
 #[derive(Default)]
 pub(super) struct Pace {
@@ -19,8 +29,12 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    pub fn note_start(&mut self) {
-        self.brisk_looks_left += LOOKS_PER_TASK;
+    /// Each task brings its share of looks, sized to keep a run under what a provider that polls each second sends.
+    pub fn note_start(&mut self, urgency: Urgency) {
+        self.brisk_looks_left += match urgency {
+            Urgency::High => 2.25,
+            Urgency::Low => 0.75,
+        };
     }
 
     pub fn note_look(&mut self) {
@@ -35,10 +49,13 @@ impl Pace {
         self.shortest.contains_key(kind)
     }
 
-    pub fn interval(&self, kind: &str, wait: &Wait) -> Duration {
+    pub fn interval(&self, kind: &str, urgency: Urgency, wait: &Wait) -> Duration {
         let first_look = self.shortest.get(kind).and_then(|shortest| shortest.first_look());
-        let is_brisk = first_look.is_some() && self.brisk_looks_left > 0.0;
-        let step = if is_brisk { BRISK.max(wait.interval() / 3) } else { LEISURELY.max(wait.interval()) };
+        let step = match urgency {
+            Urgency::Low => IDLE.max(wait.interval()),
+            Urgency::High if first_look.is_some() && self.brisk_looks_left > 0.0 => BRISK.max(wait.interval() / 3),
+            Urgency::High => LEISURELY.max(wait.interval()),
+        };
         first_look.unwrap_or_default().saturating_sub(wait.elapsed()).max(step).min(LONGEST_PAUSE)
     }
 }

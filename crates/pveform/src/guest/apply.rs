@@ -70,7 +70,7 @@ impl Operation<'_> {
         let planned = change.planned.clone();
         let blank = is_blank(&creation.origin, &self.dialect.lower(self.table, &planned, &Value::Null)?);
         memory.seeded |= spec.seed.value().is_some();
-        let unmarking = spec.postpone_unmarking(&guest);
+        let description = spec.postpone_description(&guest);
         let mut outcome = guests.converge(&mut guest, spec).await;
         if outcome.is_ok() {
             outcome = self.await_cloud_init(guests, &guest, &planned).await;
@@ -81,17 +81,18 @@ impl Operation<'_> {
                 outcome = self.await_cloud_init(guests, &guest, &planned).await;
             }
         }
-        let made = guest.clone();
-        let unmark = OptionFuture::from(unmarking.map(|unmarking| guests.converge(&mut guest, unmarking)));
-        let wait = OptionFuture::from(outcome.is_ok().then(|| self.await_addresses(guests, &made, change, blank)));
-        let (unmarked, addresses) = tokio::join!(unmark, wait);
         memory.uuid = guest.uuid();
         memory.seen = Some(guest.for_planning());
-        change.state = self.lift(&guest, &planned, false);
-        if let Some(addresses) = addresses {
-            self.keep_addresses(&guest, addresses.as_ref(), change, memory);
+        if let Err(problem) = outcome {
+            change.state = self.lift(&guest, &planned, false);
+            return Err(self.diagnostic(&planned, problem));
         }
-        outcome.and(unmarked.unwrap_or(Ok(()))).map_err(|problem| self.diagnostic(&planned, problem))
+        let made = guest.clone();
+        let describe = OptionFuture::from(description.map(|description| guests.converge(&mut guest, description)));
+        let (described, addresses) = tokio::join!(describe, self.await_addresses(guests, &made, change, blank));
+        change.state = self.lift(&guest, &planned, false);
+        self.keep_addresses(&guest, addresses.as_ref(), change, memory);
+        described.unwrap_or(Ok(())).map_err(|problem| self.diagnostic(&planned, problem))
     }
 
     pub(super) async fn update(&self, change: &mut Change) -> Result<()> {

@@ -67,7 +67,7 @@ async fn containers_cost_no_more_requests_than_with_bpg() {
 /// A lone guest costs 45 to 60.
 #[tokio::test(start_paused = true)]
 async fn guests_made_one_after_another_are_not_each_polled_as_a_lone_one() {
-    for (fleet, limit) in [(containers(10, 1, STATIC), 16), (containers(10, 1, "dhcp"), 20), (clones(10, 1), 32)] {
+    for (fleet, limit) in [(containers(10, 1, STATIC), 16), (containers(10, 1, "dhcp"), 19), (clones(10, 1), 32)] {
         let sim = sim!(timing: Timing::Realistic, seed: 1);
         template_on(&sim, "shared").await;
         sim.take_requests();
@@ -76,10 +76,14 @@ async fn guests_made_one_after_another_are_not_each_polled_as_a_lone_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_container_is_read_once_and_only_a_description_holds_up_its_start() {
+async fn a_new_container_is_read_once_and_described_after_its_start_unless_a_hook_script_runs() {
     let (write, start) = ("PUT /100/config", "POST /100/status/start");
-    for (description, last) in [(json!("Notes for a hook script"), [write, start]), (Json::Null, [start, write])] {
-        let (driver, config) = (Driver::new(sim!()), container(json!({"description": description})));
+    let hooked = json!({"description": "Notes", "hook_script_file_id": "local:snippets/hook.sh"});
+    for (settings, last) in
+        [(json!({}), [start, write]), (json!({"description": "Notes"}), [start, write]), (hooked, [write, start])]
+    {
+        let (driver, config) = (Driver::new(sim!()).as_root(), container(settings));
+        driver.sim.put_file("pve", "local:snippets/hook.sh", "#!/bin/sh\n").unwrap();
         driver.try_apply(CT, &config).await.unwrap();
         let requests = driver.sim.take_requests();
         let step = |request: &pve_sim::LoggedRequest| {
@@ -88,15 +92,6 @@ async fn a_new_container_is_read_once_and_only_a_description_holds_up_its_start(
         assert_eq!(requests.iter().filter_map(step).collect::<Vec<_>>(), [["POST ", "GET /100/config"], last].concat());
         driver.assert_no_changes(CT, &config).await;
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_container_that_fails_to_start_is_rid_of_its_nonce_all_the_same() {
-    let driver = Driver::new(sim!());
-    driver.sim.inject(On::request("POST", "*/status/start"), Fault::TaskFails);
-    assert!(driver.try_apply(CT, &container(json!({}))).await.is_err());
-    let config = driver.sim.call("GET", "/nodes/pve/lxc/100/config", Json::Null).await.unwrap();
-    assert_eq!((&config["description"], driver.state(CT)["description"].text()), (&Json::Null, ""));
 }
 
 #[tokio::test(start_paused = true)]
