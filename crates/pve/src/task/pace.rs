@@ -6,9 +6,9 @@ use std::time::Duration;
 use crate::wait::LONGEST_PAUSE;
 use crate::{Shortest, Wait};
 
-const BRISK: Duration = Duration::from_millis(35);
+const BRISK: Duration = Duration::from_millis(32);
 /// Until a task of the kind has ended, and whenever the looks have outrun the tasks.
-const LEISURELY: Duration = Duration::from_millis(160);
+const LEISURELY: Duration = Duration::from_millis(120);
 /// For a task of low urgency.
 const IDLE: Duration = Duration::from_millis(250);
 
@@ -32,7 +32,7 @@ impl Pace {
     /// Each task brings its share of looks, sized to keep a run under what a provider that polls each second sends.
     pub fn note_start(&mut self, urgency: Urgency) {
         self.brisk_looks_left += match urgency {
-            Urgency::High => 2.25,
+            Urgency::High => 2.3,
             Urgency::Low => 0.75,
         };
     }
@@ -53,7 +53,7 @@ impl Pace {
         let first_look = self.shortest.get(kind).and_then(|shortest| shortest.first_look());
         let step = match urgency {
             Urgency::Low => IDLE.max(wait.interval()),
-            Urgency::High if first_look.is_some() && self.brisk_looks_left > 0.0 => BRISK.max(wait.interval() / 3),
+            Urgency::High if first_look.is_some() && self.brisk_looks_left > 0.0 => BRISK.max(wait.interval() / 4),
             Urgency::High => LEISURELY.max(wait.interval()),
         };
         first_look.unwrap_or_default().saturating_sub(wait.elapsed()).max(step).min(LONGEST_PAUSE)
