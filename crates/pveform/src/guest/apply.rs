@@ -83,16 +83,15 @@ impl Operation<'_> {
         }
         memory.uuid = guest.uuid();
         memory.seen = Some(guest.for_planning());
-        if let Err(problem) = outcome {
-            change.state = self.lift(&guest, &planned, false);
-            return Err(self.diagnostic(&planned, problem));
-        }
         let made = guest.clone();
         let describe = OptionFuture::from(description.map(|description| guests.converge(&mut guest, description)));
-        let (described, addresses) = tokio::join!(describe, self.await_addresses(guests, &made, change, blank));
+        let ask = OptionFuture::from(outcome.is_ok().then(|| self.await_addresses(guests, &made, change, blank)));
+        let (described, answer) = tokio::join!(describe, ask);
         change.state = self.lift(&guest, &planned, false);
-        self.keep_addresses(&guest, addresses.as_ref(), change, memory);
-        described.unwrap_or(Ok(())).map_err(|problem| self.diagnostic(&planned, problem))
+        if let Some(addresses) = answer {
+            self.keep_addresses(&guest, addresses.as_ref(), change, memory);
+        }
+        outcome.and(described.unwrap_or(Ok(()))).map_err(|problem| self.diagnostic(&planned, problem))
     }
 
     pub(super) async fn update(&self, change: &mut Change) -> Result<()> {

@@ -39,3 +39,12 @@ async fn migrating() {
 async fn destroying() {
     Operation::new(CT, server(json!({})), None).sweep(async |_| ()).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_container_that_cannot_start_has_its_description_all_the_same() {
+    for driver in drivers() {
+        driver.sim.inject(On::request("POST", "*/status/start"), Fault::TaskFails);
+        driver.try_apply(CT, &server(json!({"description": "Notes"}))).await.unwrap_err();
+        assert_eq!(setting(&driver.sim, "description").trim(), "Notes");
+    }
+}
